@@ -1,0 +1,29 @@
+//! The wire types of Paddock's socket: one JSON object a line, `{"type": ..., "payload": {...}}`.
+#![forbid(unsafe_code)]
+
+mod call;
+mod message;
+mod result;
+mod text;
+mod tools;
+mod violation;
+
+pub use call::*;
+pub use message::*;
+pub use result::*;
+pub use text::*;
+pub use tools::*;
+pub use violation::*;
+
+/// Raised only when a client written for the previous number would break.
+pub const VERSION: u32 = 1;
+
+/// Where the service listens unless told otherwise.
+pub const DEFAULT_SOCKET: &str = "/run/paddock/paddock.sock";
+/// The policy file that the service reads unless told otherwise.
+pub const DEFAULT_POLICY: &str = "/etc/paddock/policy.json5";
+/// Where the service keeps what outlives a call unless told otherwise.
+pub const DEFAULT_STATE_DIR: &str = "/var/lib/paddock";
+
+/// The longest request line, in bytes.
+pub const MAX_LINE: usize = 32 << 20;

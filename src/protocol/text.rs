@@ -1,0 +1,28 @@
+//! Showing a tool's text to a person.
+
+/// Escapes what could move the cursor, start a line, hide or reorder text on a terminal or in a log.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        let invisible = matches!(
+            c,
+            '\u{061c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}'
+        );
+        if c.is_control() || invisible {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::printable;
+
+    #[test]
+    fn controls_are_escaped_and_words_are_kept() {
+        assert_eq!(printable("沙箱 a\n\x1b[2J\u{202e}"), "沙箱 a\\n\\u{1b}[2J\\u{202e}");
+    }
+}

@@ -1,0 +1,117 @@
+//! What the supervisor hands to a sandbox, and what comes back.
+
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::HostDir;
+use crate::policy::Plan;
+use crate::protocol::{Contact, TerminalSize, Usage, Violation};
+
+/// One call, ready to be confined.
+pub struct Job {
+    pub plan: Arc<Plan>,
+    pub place: Place,
+    pub work: Work,
+    /// Absolute, or relative to the workspace (to the home folder if there is none).
+    pub cwd: Option<PathBuf>,
+    pub terminal: Option<TerminalSize>,
+}
+
+/// The host's folders and ids that a call uses.
+#[derive(Clone)]
+pub struct Place {
+    /// The agent's own host uid, and gid.
+    pub uid: u32,
+    /// Whom the tool stands for inside its grants: the workspace's owner, else the caller.
+    pub owner: Owner,
+    pub workspace: Option<HostDir>,
+    /// The request's read-only mounts, each with its target.
+    pub mounts: Vec<(HostDir, PathBuf)>,
+    pub folders: Vec<Folder>,
+}
+
+/// A user and group on the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Owner {
+    pub uid: u32,
+    pub gid: u32,
+}
+
+/// A folder of Paddock's own state, shown to a call: a session's home or `/tmp`, or memory.
+///
+/// No tool may be able to replace `source` or a parent of it. The home folder and `/tmp` are throwaway unless one of
+/// these takes their place. One may lie beneath another, whose `source` must then hold the mount point.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Folder {
+    pub source: PathBuf,
+    pub target: PathBuf,
+    /// A writable folder belongs to the agent's uid, or is root's and writable by all. Delete rules do not apply in it.
+    pub writable: bool,
+}
+
+/// What runs in the sandbox.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Work {
+    /// A program, found on the sandbox's `PATH`, and its arguments.
+    Command(Vec<String>),
+    /// Paddock's own file and memory tools, which talk over stdin and stdout.
+    Builtin,
+}
+
+/// A tool that has been started.
+pub struct Running {
+    /// With a terminal, `stdin` and `stdout` are both its master side, and there is no `stderr`. All are non-blocking.
+    pub stdin: OwnedFd,
+    pub stdout: OwnedFd,
+    pub stderr: Option<OwnedFd>,
+    /// Ends with one [`Event::Finished`].
+    pub events: UnboundedReceiver<Event>,
+    /// Dropping it stops the call.
+    pub control: Box<dyn Control>,
+    pub ran_as_owner: bool,
+    pub warnings: Vec<String>,
+}
+
+/// Steers a running call. No method blocks, and each is harmless once the call has ended.
+pub trait Control: Send + Sync {
+    /// Signals the command's process group.
+    fn signal(&self, signal: i32);
+    /// Kills everything in the call. A `cause` becomes [`Outcome::stopped_by`].
+    fn stop(&self, cause: Option<Violation>);
+    /// Answers [`Event::ConfirmDelete`] for the rest of the call. An error is the hint of each refused delete.
+    fn confirm_delete(&self, answer: Result<(), String>);
+}
+
+/// News of a running call.
+#[derive(Debug)]
+pub enum Event {
+    /// The first delete that needs confirming waits, and the time quota with it. Sent at most once.
+    ConfirmDelete(PathBuf),
+    /// Nothing that the tool started is alive. Output may still be in the pipes.
+    Finished(Outcome),
+}
+
+/// How a tool's process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+/// What became of a call. The sandbox enforces every quota but output and session disk, and `onViolation: "kill"`.
+#[derive(Debug)]
+pub struct Outcome {
+    pub exit: Exit,
+    /// The quota or denial that ended the call. It is in `violations` too.
+    pub stopped_by: Option<Violation>,
+    /// Deduplicated and capped, in the order in which each was last seen.
+    pub violations: Vec<Violation>,
+    pub hosts: Vec<Contact>,
+    pub usage: Usage,
+    /// Paddock itself failed, as when the sandbox's init was killed: `sandbox_unavailable`.
+    pub fault: Option<String>,
+}
