@@ -1,0 +1,3 @@
+//! Paddock's supervisor and the operator's tools.
+
+fn main() {}

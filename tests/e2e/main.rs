@@ -1,0 +1,4 @@
+//! End-to-end tests: the real binaries on the real kernel, as root.
+
+#[allow(dead_code, unused_imports)]
+mod support;

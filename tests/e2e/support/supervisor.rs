@@ -1,0 +1,163 @@
+//! A supervisor of the test's own.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::{Value, json};
+
+use super::{Answer, Client, Scratch, binary, program, shell, wait_or_kill, wait_until, with};
+
+/// A running `paddockd serve`. It is stopped on drop, and dies with the test process.
+///
+/// Its scratch folder holds `policy.json5`, `paddock.sock`, `state/`, `log` and `workspace/`.
+pub struct Supervisor {
+    pub scratch: Scratch,
+    pub config: PathBuf,
+    pub socket: PathBuf,
+    pub state: PathBuf,
+    /// Owned by [`super::USER`].
+    pub workspace: PathBuf,
+    wrapper: Vec<String>,
+    /// The process, and what keeps alive the thread that started it.
+    process: Option<(Child, mpsc::Sender<()>)>,
+}
+
+impl Supervisor {
+    /// Serves `policy`, in which `$SCRATCH` stands for the scratch folder.
+    pub fn start(policy: &str) -> Supervisor {
+        Supervisor::start_in(Scratch::new(), policy, &[])
+    }
+
+    /// Serves a policy that has `keys` in `security.sandbox` and nothing else.
+    pub fn with_sandbox(keys: &str) -> Supervisor {
+        Supervisor::start(&format!("{{ security: {{ sandbox: {{ {keys} }} }} }}"))
+    }
+
+    /// Like [`Supervisor::start`], in a prepared folder and under a `wrapper` that execs its
+    /// arguments, such as `["prlimit", "--nofile=64"]`.
+    pub fn start_in(scratch: Scratch, policy: &str, wrapper: &[&str]) -> Supervisor {
+        let mut supervisor = Supervisor {
+            config: scratch.path().join("policy.json5"),
+            socket: scratch.path().join("paddock.sock"),
+            state: scratch.path().join("state"),
+            workspace: scratch.dir("workspace"),
+            scratch,
+            wrapper: wrapper.iter().map(|&word| word.into()).collect(),
+            process: None,
+        };
+        supervisor.write_policy(policy);
+        supervisor.restart();
+        supervisor
+    }
+
+    /// Stops the supervisor if it runs, starts it on the same files and waits until it serves.
+    pub fn restart(&mut self) {
+        self.stop();
+        let log = fs::File::options().create(true).append(true).open(self.scratch.at("log"));
+        let mut command = Command::new("setpriv");
+        command.args(["--pdeathsig", "TERM", "--"]).args(&self.wrapper);
+        command.arg(binary("paddockd")).arg("serve").arg("--config").arg(&self.config);
+        command.arg("--socket").arg(&self.socket).arg("--state-dir").arg(&self.state);
+        command.env_remove("NOTIFY_SOCKET").stdin(Stdio::null()).stderr(log.unwrap());
+
+        // The death signal comes when the parent *thread* ends, so the parent is a thread of its own.
+        let (started, child) = mpsc::channel();
+        let (keep, kept) = mpsc::channel::<()>();
+        std::thread::spawn(move || {
+            started.send(command.spawn().expect("start paddockd through setpriv")).unwrap();
+            kept.recv().ok();
+        });
+        self.process = Some((child.recv().unwrap(), keep));
+        wait_until("the supervisor serves", || {
+            let ended = self.process.as_mut().unwrap().0.try_wait().unwrap();
+            assert!(ended.is_none(), "paddockd ended with {ended:?}");
+            UnixStream::connect(&self.socket).is_ok()
+        });
+    }
+
+    /// Sends SIGTERM and waits. `None` if it was not running, or had to be killed.
+    pub fn stop(&mut self) -> Option<ExitStatus> {
+        let (mut child, _keep) = self.process.take()?;
+        if child.try_wait().unwrap().is_none() {
+            kill(Pid::from_raw(child.id() as i32), Signal::SIGTERM).unwrap();
+        }
+        wait_or_kill(&mut child)
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.process.as_ref().expect("a running supervisor").0.id() as i32
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.pid()), signal).unwrap();
+    }
+
+    /// Replaces the policy, sends SIGHUP and waits until the log says what came of it.
+    pub fn reload(&self, policy: &str) {
+        let reloads = || self.log().matches("policy reload").count();
+        let before = reloads();
+        self.write_policy(policy);
+        self.signal(Signal::SIGHUP);
+        wait_until("the policy is reloaded", || reloads() > before);
+    }
+
+    /// Everything that the supervisor has written to stderr.
+    pub fn log(&self) -> String {
+        self.scratch.read("log").unwrap_or_default()
+    }
+
+    /// A new connection, as root.
+    pub fn connect(&self) -> Client {
+        Client::connect(&self.socket)
+    }
+
+    /// A new connection as `uid`. The socket is opened to every user for it.
+    pub fn connect_as(&self, uid: u32) -> Client {
+        fs::set_permissions(&self.socket, fs::Permissions::from_mode(0o666)).unwrap();
+        Client::connect_as(&self.socket, uid, &[])
+    }
+
+    /// `payload` with this supervisor's workspace, unless it names its own.
+    pub fn in_workspace(&self, payload: Value) -> Value {
+        with(json!({"workspace": self.workspace}), payload)
+    }
+
+    /// Runs a shell command in the workspace, as root's call.
+    #[track_caller]
+    pub fn sh(&self, line: &str) -> Answer {
+        self.connect().call(self.in_workspace(shell(line)))
+    }
+
+    /// Calls any tool in the workspace, as root's call.
+    #[track_caller]
+    pub fn tool(&self, tool: &str, args: Value) -> Answer {
+        self.connect().call(self.in_workspace(json!({"tool": tool, "args": args})))
+    }
+
+    /// A `paddock` command that uses this supervisor and starts in the workspace.
+    pub fn paddock(&self, args: &[&str]) -> Command {
+        let mut command = program("paddock", args);
+        command.env("PADDOCK_SOCKET", &self.socket).current_dir(&self.workspace);
+        command
+    }
+
+    fn write_policy(&self, policy: &str) {
+        let scratch = self.scratch.path().to_str().unwrap();
+        fs::write(&self.config, policy.replace("$SCRATCH", scratch)).unwrap();
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        self.stop();
+        if std::thread::panicking() {
+            eprintln!("--- the supervisor's log ---\n{}", self.log());
+        }
+    }
+}
