@@ -1,2 +1,7 @@
 //! Thin safe wrappers around system calls: the only home of `unsafe`.
 #![allow(unsafe_code)]
+
+pub mod fork;
+pub mod landlock;
+pub mod mount;
+pub mod notify;

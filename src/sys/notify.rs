@@ -1,0 +1,109 @@
+//! Seccomp user notification: installing a filter with a listener, and answering what it traps.
+
+use std::io::{self, IoSliceMut};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use nix::errno::Errno;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+
+/// `SECCOMP_IOCTL_NOTIF_SET_FLAGS` and `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`, from Linux 6.6.
+const SET_FLAGS: libc::Ioctl = 0x4008_2104;
+const SYNC_WAKE_UP: u64 = 1;
+
+/// A system call that a thread is blocked in. Its memory can change at any moment; its registers cannot.
+#[derive(Clone, Copy, Debug)]
+pub struct Trap {
+    pub tid: u32,
+    pub nr: i64,
+    pub args: [u64; 6],
+}
+
+impl Trap {
+    /// Reads the thread's memory, stopping short at the first page that is not mapped.
+    pub fn read(&self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        let remote = [RemoteIoVec { base: address as usize, len: buffer.len() }];
+        Ok(process_vm_readv(nix::unistd::Pid::from_raw(self.tid as i32), &mut [IoSliceMut::new(buffer)], &remote)?)
+    }
+
+    /// A duplicate of one of the thread's descriptors.
+    pub fn descriptor(&self, fd: i32) -> io::Result<OwnedFd> {
+        let open = |pid: i32| pidfd_open(Pid::from_raw(pid).ok_or(rustix::io::Errno::SRCH)?, PidfdFlags::empty());
+        // Only a process's first thread has a pidfd before Linux 6.9.
+        let process = match open(self.tid as i32) {
+            Ok(process) => process,
+            Err(_) => open(self.process_id()?)?,
+        };
+        Ok(pidfd_getfd(process, fd, PidfdGetfdFlags::empty())?)
+    }
+
+    fn process_id(&self) -> io::Result<i32> {
+        let status = std::fs::read(format!("/proc/{}/status", self.tid))?;
+        let status = String::from_utf8_lossy(&status);
+        let id = status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok());
+        id.ok_or_else(|| Errno::ESRCH.into())
+    }
+}
+
+/// How a trapped call goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// The kernel runs it, with all of its own checks.
+    Continue,
+    Fail(Errno),
+    /// It returns 0 without being run.
+    Done,
+}
+
+/// The receiving end of a filter's notifications.
+pub struct Listener(OwnedFd);
+
+impl Listener {
+    /// Takes over a listener descriptor.
+    pub fn new(fd: OwnedFd) -> Listener {
+        // SAFETY: the argument is a plain value. Older kernels refuse the flag, which only costs speed.
+        unsafe { libc::ioctl(fd.as_raw_fd(), SET_FLAGS, SYNC_WAKE_UP) };
+        Listener(fd)
+    }
+
+    /// The next trap and its id. Call it when `poll` says that there is one; `ENOENT` means that it was withdrawn.
+    pub fn receive(&self) -> Result<(u64, Trap), Errno> {
+        let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
+        let mut raw = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
+        // SAFETY: the kernel fills in exactly one `seccomp_notif`, whose size is part of the request number.
+        Errno::result(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut raw) })?;
+        Ok((raw.id, Trap { tid: raw.pid, nr: raw.data.nr.into(), args: raw.data.args }))
+    }
+
+    /// Lets a trapped thread go on. A thread that has died meanwhile needs no answer.
+    pub fn answer(&self, id: u64, answer: Answer) {
+        let (error, flags) = match answer {
+            Answer::Continue => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            Answer::Fail(errno) => (-(errno as i32), 0),
+            Answer::Done => (0, 0),
+        };
+        let mut raw = libc::seccomp_notif_resp { id, val: 0, error, flags };
+        // SAFETY: the kernel reads exactly one `seccomp_notif_resp`.
+        let mut send = || unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut raw) };
+        while Errno::result(send()) == Err(Errno::EINTR) {}
+    }
+}
+
+impl AsFd for Listener {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// Installs a filter on this thread and gives its listener. Once received, a trap is ended only by a fatal signal.
+pub fn install_with_listener(program: &[seccompiler::sock_filter]) -> io::Result<OwnedFd> {
+    let length = u16::try_from(program.len()).map_err(|_| Errno::E2BIG)?;
+    let program = libc::sock_fprog { len: length, filter: program.as_ptr().cast_mut().cast() };
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    // SAFETY: both crates' `sock_filter` are the kernel's `repr(C)` layout, and the kernel copies the program.
+    let fd = Errno::result(unsafe {
+        libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program)
+    })?;
+    // SAFETY: the call returned a new descriptor that nothing else owns.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd as i32) })
+}
