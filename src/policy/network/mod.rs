@@ -1,0 +1,24 @@
+//! Which hosts a call may reach.
+//!
+//! Each layer's [`NetworkSection`] is added to [`NetworkRules`], which compile into a [`NetworkPlan`].
+
+mod address;
+mod entry;
+mod host;
+mod plan;
+mod refusal;
+mod rules;
+mod section;
+mod set;
+#[cfg(test)]
+mod tests;
+
+pub use address::AddressClass;
+pub use entry::{HostEntry, Pattern, Ports};
+pub use host::{Destination, Host, HostError, Name};
+pub use plan::{Decision, NetworkPlan};
+pub use rules::{NetworkRules, NetworkWarning};
+pub use section::{Listen, NetworkSection, Outbound, Pins, Proxy, Range};
+
+/// The ports that an entry without one stands for, and on which the Host header or SNI is checked.
+pub const WEB_PORTS: [u16; 2] = [80, 443];
