@@ -1,5 +1,6 @@
 //! Paddock runs an AI agent's tool calls in Linux sandboxes and names what was refused.
 
+pub mod client;
 pub mod policy;
 pub mod protocol;
 pub mod sandbox;

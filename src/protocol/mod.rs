@@ -24,6 +24,8 @@ pub const DEFAULT_SOCKET: &str = "/run/paddock/paddock.sock";
 pub const DEFAULT_POLICY: &str = "/etc/paddock/policy.json5";
 /// Where the service keeps what outlives a call unless told otherwise.
 pub const DEFAULT_STATE_DIR: &str = "/var/lib/paddock";
+/// Where private supervisors keep theirs, each in a folder of its own.
+pub const PRIVATE_DIR: &str = "/var/lib/paddock-private";
 
 /// The longest request line, in bytes.
 pub const MAX_LINE: usize = 32 << 20;
