@@ -3,12 +3,26 @@
 //! It uses only `protocol` and `sys`, which keeps the program small and quick to start.
 #![forbid(unsafe_code)]
 
+pub mod cli;
 mod connection;
 mod endpoint;
 mod error;
+mod input;
+mod manage;
+mod options;
+mod output;
 mod private;
+mod prompt;
+mod relay;
+mod report;
+mod signals;
+mod stdio;
+mod terminal;
 
 pub use connection::{Connection, Receiver, Sender};
 pub use endpoint::{Endpoint, Supervisor};
 pub use error::Error;
+pub use options::SupervisorOptions;
 pub use private::{PrivateOptions, PrivateSupervisor};
+pub use prompt::describe;
+pub use report::{REFUSED, complain};

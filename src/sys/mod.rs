@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub mod fork;
+pub mod inherited;
 pub mod landlock;
 pub mod mount;
 pub mod notify;

@@ -1,0 +1,170 @@
+//! The `paddock` program's command line.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use serde_json::{Map, Value};
+
+use super::options::{CallOptions, json_object};
+use super::relay::{self, Manner};
+use super::report::{self, REFUSED};
+use super::{Connection, Endpoint, Error, manage, terminal};
+use crate::protocol::{Tool, ToolCall};
+
+/// Runs commands and tools in Paddock's sandbox, and says what was refused.
+#[derive(Parser)]
+#[command(name = "paddock", version, after_help = EXIT_STATUS)]
+struct Cli {
+    #[command(subcommand)]
+    action: Action,
+}
+
+const EXIT_STATUS: &str = "Exit status: the command's own (128+N for signal N, 126 if it cannot be run, \
+127 if it is not found), 124 on the time limit, and 125 when Paddock refused or failed.";
+
+#[derive(Subcommand)]
+enum Action {
+    /// Run a command in a sandbox
+    #[command(after_help = EXIT_STATUS)]
+    Run {
+        #[command(flatten)]
+        options: CallOptions,
+        /// The program and its arguments, run without a shell
+        #[arg(trailing_var_arg = true, required_unless_present = "request_fd")]
+        command: Vec<String>,
+    },
+    /// Call one tool and print the tool-result line
+    #[command(after_help = EXIT_STATUS)]
+    Call {
+        #[command(flatten)]
+        options: CallOptions,
+        /// Such as read_file, write_file, list_files or memory_search
+        tool: String,
+        /// The tool's arguments as a JSON object, or - to read them from stdin
+        args_json: Option<String>,
+    },
+    /// Show whether the supervisor is up, and how busy it is
+    Status(ServiceOptions),
+    /// List the calls that have not ended
+    Ps(ServiceOptions),
+    /// Stop a call and everything it started
+    Cancel {
+        #[command(flatten)]
+        service: ServiceOptions,
+        /// The ID that `paddock ps` shows, or the call's toolCallId
+        id: String,
+    },
+    /// List the questions that wait for an answer
+    Approvals(ServiceOptions),
+    /// Let a waiting call, or its retry, go ahead
+    Approve(Answer),
+    /// Refuse a waiting call
+    Deny(Answer),
+}
+
+#[derive(Args)]
+struct ServiceOptions {
+    /// The supervisor's socket [default: $PADDOCK_SOCKET, else /run/paddock/paddock.sock]
+    #[arg(long, value_name = "PATH")]
+    socket: Option<PathBuf>,
+    /// Print the supervisor's answer as one line of JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+struct Answer {
+    #[command(flatten)]
+    service: ServiceOptions,
+    /// Who is answering; different names count as different approvers
+    #[arg(long, value_name = "NAME")]
+    approver: Option<String>,
+    /// The ID that `paddock approvals` shows
+    id: String,
+}
+
+/// The command line's definition, for manual pages and shell completions.
+pub fn command() -> clap::Command {
+    Cli::command()
+}
+
+/// The whole program.
+pub fn main() -> ExitCode {
+    let status = match Cli::try_parse() {
+        Ok(cli) => perform(cli.action).unwrap_or_else(|error| {
+            report::complain("paddock", &error);
+            REFUSED
+        }),
+        Err(usage) => {
+            let printed = usage.print();
+            // Not clap's 2, which could be the command's own status.
+            if usage.use_stderr() || printed.is_err() { REFUSED } else { 0 }
+        }
+    };
+    ExitCode::from(status)
+}
+
+fn perform(action: Action) -> Result<u8, Error> {
+    use crate::protocol::Request::{ApprovalResponse, Approvals, Cancel, Ps, Status};
+    let response =
+        |approval_id, approved, approver| ApprovalResponse { approval_id, approved, approver };
+    let (service, request) = match action {
+        Action::Run { options, command } => return run(&options, command),
+        Action::Call { options, tool, args_json } => return call(&options, &tool, args_json),
+        Action::Status(service) => (service, Status {}),
+        Action::Ps(service) => (service, Ps {}),
+        Action::Cancel { service, id } => (service, Cancel { id }),
+        Action::Approvals(service) => (service, Approvals {}),
+        Action::Approve(it) => (it.service, response(it.id, true, it.approver)),
+        Action::Deny(it) => (it.service, response(it.id, false, it.approver)),
+    };
+    let connection = Connection::open(&Endpoint::service_socket(service.socket))?;
+    manage::ask(connection, &request, service.json).map(|()| 0)
+}
+
+fn run(options: &CallOptions, command: Vec<String>) -> Result<u8, Error> {
+    let mut args = Map::new();
+    if !command.is_empty() {
+        args.insert("argv".into(), command.into());
+    }
+    let call = options.build(Tool::ExecuteCommand.name(), args).map(|mut call| {
+        call.stream = !options.json;
+        call.input_acks = !call.args.get("stdin").is_some_and(Value::is_string);
+        call
+    });
+    make(options, call, options.json)
+}
+
+fn call(options: &CallOptions, tool: &str, args_json: Option<String>) -> Result<u8, Error> {
+    let args = match args_json.as_deref() {
+        None => Ok(Map::new()),
+        Some("-") => super::options::read_object(0, "the arguments on stdin"),
+        Some(text) => json_object(text.as_bytes(), "ARGS_JSON"),
+    };
+    let call = args.and_then(|args| options.build(tool, args));
+    make(options, call.map(|call| ToolCall { stream: false, input_acks: false, ..call }), true)
+}
+
+/// Makes the call and reports on it. With `json` there is a tool-result line even if it was never made.
+fn make(options: &CallOptions, call: Result<ToolCall, Error>, json: bool) -> Result<u8, Error> {
+    let id = call.as_ref().map(|call| call.tool_call_id.clone()).unwrap_or_default();
+    let outcome = call.and_then(|mut call| {
+        let supervisor = options.supervisor.endpoint()?.start()?;
+        let asking = (call.approvals && !options.yes).then(terminal::for_questions).flatten();
+        call.approvals = options.yes || asking.is_some();
+        relay::relay(supervisor.connect()?, call, Manner { json, asking })
+    });
+    if let (true, Err(error)) = (json, &outcome) {
+        report::print_failure(id, error);
+    }
+    outcome
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_definition_is_consistent() {
+        super::command().debug_assert();
+    }
+}

@@ -1,0 +1,90 @@
+//! Carrying the caller's stdin to the command.
+
+use std::io::{self, IsTerminal, Read};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use nix::poll::{PollFlags, PollTimeout};
+use rustix::io::Errno;
+
+use super::relay::Link;
+use super::stdio::{Patient, ready};
+use super::terminal;
+use crate::protocol::Request;
+
+const CHUNK: usize = 64 << 10;
+/// Bytes sent and not yet taken by the command. The supervisor holds this much without stalling the
+/// connection, so a signal never waits behind input that the command is not reading.
+const WINDOW: u64 = 4 * CHUNK as u64;
+
+/// Counts the input that is on its way.
+#[derive(Default)]
+pub(super) struct Window {
+    in_flight: Mutex<u64>,
+    shrunk: Condvar,
+}
+
+impl Window {
+    pub fn acknowledge(&self, bytes: u64) {
+        let mut in_flight = self.in_flight.lock().unwrap_or_else(PoisonError::into_inner);
+        *in_flight = in_flight.saturating_sub(bytes);
+        self.shrunk.notify_one();
+    }
+
+    fn reserve(&self, bytes: u64) {
+        let in_flight = self.in_flight.lock().unwrap_or_else(PoisonError::into_inner);
+        *self
+            .shrunk
+            .wait_while(in_flight, |in_flight| *in_flight + bytes > WINDOW)
+            .unwrap_or_else(PoisonError::into_inner) += bytes;
+    }
+}
+
+/// Sends stdin until it ends or the connection does.
+pub(super) fn forward(link: &Link) {
+    let mut buffer = vec![0; CHUNK];
+    let typed = io::stdin().is_terminal();
+    loop {
+        let read = if typed {
+            read_typed(link, &mut buffer)
+        } else {
+            Patient(io::stdin()).read(&mut buffer)
+        };
+        // A stdin that cannot be read, such as the write-only one that `nohup` leaves, is an empty one.
+        let count = read.unwrap_or(0);
+        link.window.reserve(count as u64);
+        let input = Request::ToolInput {
+            tool_call_id: link.id.clone(),
+            data: BASE64_STANDARD.encode(&buffer[..count]),
+            eof: count == 0,
+        };
+        if link.sender.send(&input).is_err() || count == 0 {
+            return;
+        }
+    }
+}
+
+/// Reads the terminal, but neither from the background nor while a question is on it.
+fn read_typed(link: &Link, buffer: &mut [u8]) -> io::Result<usize> {
+    let stdin = io::stdin();
+    loop {
+        if !terminal::in_foreground(&stdin) {
+            // Nothing announces that a running job was brought to the foreground.
+            while !terminal::in_foreground(&stdin) {
+                std::thread::sleep(Duration::from_millis(100));
+            }
+            link.refresh_terminal();
+        }
+        ready(&stdin, PollFlags::POLLIN, PollTimeout::NONE)?;
+        let _keyboard = link.keyboard.lock().unwrap_or_else(PoisonError::into_inner);
+        if ready(&stdin, PollFlags::POLLIN, PollTimeout::ZERO)? {
+            match rustix::io::read(&stdin, &mut *buffer) {
+                Err(Errno::AGAIN | Errno::INTR) => {}
+                // With SIGTTIN blocked, this is what a job gets that has just been put in the background.
+                Err(Errno::IO) if !terminal::in_foreground(&stdin) => {}
+                read => return Ok(read?),
+            }
+        }
+    }
+}

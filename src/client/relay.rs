@@ -1,0 +1,227 @@
+//! One call, from its request to its result.
+//!
+//! Three threads, since any of the caller's descriptors may block: this one reads the socket and
+//! writes output, one carries stdin, and one carries signals.
+
+use std::fs::File;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use super::input::{self, Window};
+use super::output::{Outputs, Progress};
+use super::prompt::Prompt;
+use super::signals::Signals;
+use super::terminal::{self, RawMode};
+use super::{Connection, Error, Receiver, Sender, report};
+use crate::protocol::{
+    self, ApprovalRequest, Reply, Request, Stream, ToolCall, ToolResult, printable,
+};
+
+/// How long a command that ignores SIGPIPE may outlive its reader.
+const BROKEN_PIPE_GRACE: Duration = Duration::from_secs(1);
+
+/// How the call is presented.
+pub(super) struct Manner {
+    /// Print the tool-result line and nothing else.
+    pub json: bool,
+    /// Where to put questions. Without it, any that arrive are answered yes.
+    pub asking: Option<File>,
+}
+
+/// What the threads share.
+pub(super) struct Link {
+    pub id: String,
+    pub sender: Sender,
+    pub window: Window,
+    pub progress: Progress,
+    pub raw_mode: RawMode,
+    /// Held by whoever reads the terminal.
+    pub keyboard: Mutex<()>,
+    /// The last signal that asked this process to end, or 0.
+    pub ending_signal: AtomicU8,
+    pty: bool,
+}
+
+impl Link {
+    pub fn signal(&self, signal: Signal) {
+        let signal = protocol::Signal::Name(signal.as_str().into());
+        self.tell(Request::ToolSignal { tool_call_id: self.id.clone(), signal });
+    }
+
+    /// Brings the command's terminal and the caller's back in step.
+    pub fn refresh_terminal(&self) {
+        self.raw_mode.refresh();
+        if let Some(size) = terminal::size().filter(|_| self.pty) {
+            let (rows, cols) = (size.rows, size.cols);
+            self.tell(Request::ToolResize { tool_call_id: self.id.clone(), rows, cols });
+        }
+    }
+
+    /// A lost connection is reported by the thread that reads it.
+    fn tell(&self, request: Request) {
+        let _ = self.sender.send(&request);
+    }
+}
+
+/// Makes the call, reports its result and returns the exit status.
+pub(super) fn relay(connection: Connection, call: ToolCall, manner: Manner) -> Result<u8, Error> {
+    let link = Arc::new(Link {
+        id: call.tool_call_id.clone(),
+        sender: connection.sender,
+        window: Window::default(),
+        progress: Progress::default(),
+        raw_mode: RawMode::default(),
+        keyboard: Mutex::default(),
+        ending_signal: AtomicU8::new(0),
+        pty: call.args.get("pty") == Some(&Value::Bool(true)),
+    });
+    let mut relay = Relay {
+        link: &link,
+        receiver: connection.receiver,
+        outputs: Outputs::new(&link.progress),
+        manner,
+        answered: false,
+    };
+    let result = start(&link, call).and_then(|()| relay.follow());
+    link.raw_mode.want(false);
+    link.sender.disconnect();
+    relay.report(&result?)
+}
+
+fn start(link: &Arc<Link>, call: ToolCall) -> Result<(), Error> {
+    let signals = Signals::capture()?;
+    let takes_input = call.input_acks;
+    link.raw_mode.want(link.pty && takes_input);
+    let eof = (call.stream && !takes_input).then(|| Request::ToolInput {
+        tool_call_id: link.id.clone(),
+        data: String::new(),
+        eof: true,
+    });
+    link.sender.send(&Request::ToolCall(Box::new(call)))?;
+    eof.into_iter().for_each(|eof| link.tell(eof));
+    if takes_input {
+        spawn(link, input::forward)?;
+    }
+    spawn(link, |link| signals.forward(link))
+}
+
+fn spawn(link: &Arc<Link>, work: impl FnOnce(&Link) + Send + 'static) -> Result<(), Error> {
+    let link = Arc::clone(link);
+    std::thread::Builder::new()
+        .spawn(move || work(&link))
+        .map(drop)
+        .map_err(Error::at("start a thread"))
+}
+
+struct Relay<'a> {
+    link: &'a Arc<Link>,
+    receiver: Receiver,
+    outputs: Outputs<'a>,
+    manner: Manner,
+    /// An answer has been sent, and its reply is still to come.
+    answered: bool,
+}
+
+impl Relay<'_> {
+    fn follow(&mut self) -> Result<ToolResult, Error> {
+        loop {
+            let reply = self.receiver.receive()?;
+            if let Some(result) = self.handle(reply)? {
+                return Ok(result);
+            }
+        }
+    }
+
+    fn handle(&mut self, reply: Reply) -> Result<Option<ToolResult>, Error> {
+        match reply {
+            Reply::ToolResult(result) => return Ok(Some(*result)),
+            Reply::ToolOutput { stream, data, .. } => self.deliver(stream, &data)?,
+            Reply::ToolInputAck { bytes, .. } => self.link.window.acknowledge(bytes),
+            Reply::ApprovalRequest(question) => return self.answer(&question),
+            Reply::ApprovalResult { approval_id, approved, remaining } => {
+                let ours = std::mem::take(&mut self.answered);
+                if ours && approved && remaining > 0 {
+                    let id = printable(&approval_id);
+                    self.note(&format!(
+                        "waiting for another approver to run `paddock approve {id}`"
+                    ));
+                }
+            }
+            // Somebody else settled the question first, or has yet to: the result will tell.
+            Reply::Error(failure) if std::mem::take(&mut self.answered) => {
+                self.note(&printable(&failure.message));
+            }
+            Reply::Error(failure) => return Err(Error::Refused(failure)),
+            _ => {}
+        }
+        Ok(None)
+    }
+
+    fn deliver(&mut self, stream: Stream, data: &str) -> Result<(), Error> {
+        let was_broken = self.outputs.is_broken();
+        self.outputs.deliver(stream, data)?;
+        if was_broken || !self.outputs.is_broken() {
+            return Ok(());
+        }
+        self.link.signal(Signal::SIGPIPE);
+        spawn(self.link, |link| {
+            std::thread::sleep(BROKEN_PIPE_GRACE);
+            link.tell(Request::ToolCancel { tool_call_id: link.id.clone() });
+        })
+    }
+
+    fn answer(&mut self, question: &ApprovalRequest) -> Result<Option<ToolResult>, Error> {
+        let mut held = Vec::new();
+        let answer = match &self.manner.asking {
+            None => Some(true),
+            Some(terminal) => {
+                let _keyboard = self.link.keyboard.lock().unwrap_or_else(PoisonError::into_inner);
+                let was_raw = self.link.raw_mode.want(false);
+                let prompt = Prompt { terminal, question, reset: self.outputs.sent_controls() };
+                let answer = prompt.ask(&mut self.receiver, &mut held)?;
+                self.link.raw_mode.want(was_raw);
+                answer
+            }
+        };
+        if let Some(approved) = answer {
+            let approval_id = question.approval_id.clone();
+            self.link.tell(Request::ApprovalResponse { approval_id, approved, approver: None });
+        }
+        for reply in held {
+            if let Some(result) = self.handle(reply)? {
+                return Ok(Some(result));
+            }
+        }
+        self.answered = answer.is_some();
+        Ok(None)
+    }
+
+    fn note(&mut self, text: &str) {
+        let was_raw = self.link.raw_mode.want(false);
+        self.outputs.say(&format!("paddock: {text}\n"));
+        self.link.raw_mode.want(was_raw);
+    }
+
+    fn report(&mut self, result: &ToolResult) -> Result<u8, Error> {
+        let stopped_by = match self.link.ending_signal.load(Ordering::Relaxed) {
+            _ if self.outputs.is_broken() => Some(Signal::SIGPIPE as u8),
+            0 => None,
+            signal => Some(signal),
+        };
+        let status = match report::exit_status(result, stopped_by) {
+            // The command's last write went into a buffer, but no further.
+            0 if self.outputs.is_broken() => 128 + Signal::SIGPIPE as u8,
+            status => status,
+        };
+        if self.manner.json {
+            self.outputs.write(Stream::Stdout, self.receiver.last_line())?;
+        } else {
+            self.outputs.say(&report::lines(result, stopped_by.is_some()));
+        }
+        Ok(status)
+    }
+}
