@@ -4,4 +4,6 @@ pub mod client;
 pub mod policy;
 pub mod protocol;
 pub mod sandbox;
+pub mod state;
 pub mod sys;
+pub mod tools;

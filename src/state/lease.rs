@@ -1,0 +1,215 @@
+//! The folders that one call gets, held for as long as it runs.
+
+use std::path::{Path, PathBuf};
+
+use super::area::{self, Area};
+use super::directory::make_folder;
+use super::quota::{Quota, check_team};
+use super::{At, Error, State, Ttl, expiry, names};
+use crate::policy::Plan;
+use crate::policy::plan::HOME;
+use crate::protocol::{MemoryScope, Rule, ToolArgs, Violation};
+use crate::sandbox::Folder;
+use crate::tools::Request;
+use crate::tools::memory::{ENTRIES, Holds, Memory, Shelf};
+
+/// Where a tool finds the memory scopes.
+pub const MEMORY: &str = "/memory";
+
+/// Whose call it is, and what it is.
+#[derive(Clone, Copy)]
+pub struct Visit<'a> {
+    pub agent: &'a str,
+    /// From [`State::uid`].
+    pub uid: u32,
+    /// The session's key: any text, already scoped to the client.
+    pub session: Option<&'a str>,
+    /// `sharedMemoryAcrossConversations`.
+    pub shared_memory: bool,
+    /// The agent's `memory.scopes`.
+    pub scopes: &'a [MemoryScope],
+    pub team: Option<&'a str>,
+    pub ttl: Ttl,
+    pub plan: &'a Plan,
+    pub args: &'a ToolArgs,
+}
+
+/// One call's hold on its session and memory. Nothing of them expires until it is dropped.
+pub struct Lease {
+    folders: Vec<Folder>,
+    memory: Memory,
+    session: Option<Area>,
+    private: Option<Area>,
+    quota: Option<Quota>,
+}
+
+impl State {
+    /// Makes ready what the call may use. A `memory_write` to a scope that the call lacks is refused here.
+    pub async fn enter(&self, visit: Visit<'_>) -> Result<Lease, Error> {
+        let writes = match visit.args {
+            ToolArgs::MemoryWrite(args) => Some(args.scope),
+            _ => None,
+        };
+        if let Some(violation) = writes.and_then(|scope| refuse_write(&visit, scope)) {
+            return Err(Error::Refused(violation.into()));
+        }
+        let team = visit.team.map(Into::into);
+        let memory = Memory { agent: visit.agent.into(), team, shelves: Vec::new() };
+        let mut lease =
+            Lease { folders: Vec::new(), memory, session: None, private: None, quota: None };
+        let root = self.path();
+        if let Some(key) = visit.session {
+            lease.add_session(root, &visit, key)?;
+            if visit.scopes.contains(&MemoryScope::Private) {
+                lease.add_private(root, &visit, key)?;
+            }
+            lease.quota = lease.start_quota(self, &visit).await?;
+        }
+        if visit.scopes.contains(&MemoryScope::Global) {
+            lease.shelve(&visit, MemoryScope::Global, Holds::Entries, root.join(names::GLOBAL));
+        }
+        if let Some(team) = visit.team.filter(|_| visit.scopes.contains(&MemoryScope::Team)) {
+            lease.add_team(self, &visit, team).await?;
+        }
+        Ok(lease)
+    }
+}
+
+fn scope_name(scope: MemoryScope) -> &'static str {
+    match scope {
+        MemoryScope::Global => "global",
+        MemoryScope::Team => "team",
+        MemoryScope::Private => "private",
+    }
+}
+
+fn refuse_write(visit: &Visit, scope: MemoryScope) -> Option<Violation> {
+    let (rule, why, hint) = match scope {
+        MemoryScope::Global => (
+            Rule::FilesystemReadOnly,
+            "is read-only",
+            "only operators write global memory; use scope private or team",
+        ),
+        _ if !visit.scopes.contains(&scope) => (
+            Rule::Request,
+            "is not among this agent's memory scopes",
+            "add it to the agent's memory.scopes",
+        ),
+        MemoryScope::Team if visit.team.is_none() => {
+            (Rule::Request, "needs a team, and this agent has none", "give the agent a team")
+        }
+        MemoryScope::Private if visit.session.is_none() => (
+            Rule::Request,
+            "needs a session, and this call has none",
+            "send session or sessionKey with the call",
+        ),
+        _ => return None,
+    };
+    let target = format!("{MEMORY}/{}", scope_name(scope));
+    Some(Violation::new(rule, "write", &target, format!("Access denied: {target} {why}"), hint))
+}
+
+impl Lease {
+    /// For [`crate::sandbox::Place::folders`]. A parent comes before what lies in it.
+    pub fn folders(&self) -> Vec<Folder> {
+        self.folders.clone()
+    }
+
+    /// The session's root-only folder for its mask table.
+    pub fn mask_dir(&self) -> Option<PathBuf> {
+        self.session.as_ref().map(|session| session.path.join(area::MASKS))
+    }
+
+    /// What to send to a built-in tool.
+    pub fn request(&self, args: ToolArgs, plan: &Plan) -> Request {
+        Request {
+            args,
+            confined: plan.confined,
+            max_output: plan.quotas.output,
+            memory: self.memory.clone(),
+            room: self.quota.as_ref().map(Quota::room),
+        }
+    }
+
+    /// Ends when the running call passes the session's disk quota, and never otherwise. Select on it beside the call
+    /// and stop the call with what it gives. It does nothing in a call's first 50 ms, and can be dropped at any time.
+    pub async fn overrun(&self) -> Violation {
+        match &self.quota {
+            Some(quota) => quota.watch().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Checks the quota once the call has ended, however it ended. A violation fails the call, like any quota's.
+    pub async fn finish(&self) -> Option<Violation> {
+        self.quota.as_ref()?.check().await
+    }
+
+    fn add_session(&mut self, root: &Path, visit: &Visit, key: &str) -> Result<(), Error> {
+        let path = names::session(root, visit.agent, key);
+        let session = Area::enter(root, path, &area::SESSION, visit.uid, visit.ttl.private)?;
+        for (name, target) in [(area::HOME, HOME), (area::TMP, "/tmp")] {
+            let source = session.path.join(name);
+            self.folders.push(Folder { source, target: target.into(), writable: true });
+        }
+        self.session = Some(session);
+        Ok(())
+    }
+
+    fn add_private(&mut self, root: &Path, visit: &Visit, key: &str) -> Result<(), Error> {
+        let path = names::private(root, visit.agent, (!visit.shared_memory).then_some(key));
+        let private = Area::enter(root, path, &area::PRIVATE, visit.uid, visit.ttl.private)?;
+        self.shelve(visit, MemoryScope::Private, Holds::Notes, private.path.join(area::NOTES));
+        self.shelve(visit, MemoryScope::Private, Holds::Entries, private.path.join(ENTRIES));
+        self.private = Some(private);
+        Ok(())
+    }
+
+    async fn add_team(
+        &mut self,
+        state: &State,
+        visit: &Visit<'_>,
+        team: &str,
+    ) -> Result<(), Error> {
+        let path = names::team(state.path(), team);
+        if !rustix::fs::lstat(&path).is_ok_and(|stat| stat.st_mode & 0o7777 == 0o1777) {
+            make_folder(&path, 0o1777, None).at("make", &path)?;
+        }
+        match visit.args {
+            ToolArgs::MemorySearch(_) => {
+                let (state, team, ttl) = (state.clone(), path.clone(), visit.ttl.team);
+                let sweep = move || expiry::archive(state.path(), &team, ttl);
+                tokio::task::spawn_blocking(sweep).await.at("expire", &path)?;
+            }
+            ToolArgs::MemoryWrite(args) if args.scope == MemoryScope::Team => {
+                check_team(&path, args.content.len() as u64, visit.plan.quotas.session_disk)
+                    .await?;
+            }
+            _ => {}
+        }
+        self.shelve(visit, MemoryScope::Team, Holds::Entries, path);
+        Ok(())
+    }
+
+    /// Entries are writable only in the sandbox of a `memory_write` to their scope, where no other code runs.
+    fn shelve(&mut self, visit: &Visit, scope: MemoryScope, holds: Holds, source: PathBuf) {
+        let mut target = Path::new(MEMORY).join(scope_name(scope));
+        if (scope, holds) == (MemoryScope::Private, Holds::Entries) {
+            target.push(ENTRIES);
+        }
+        let writable = holds == Holds::Notes
+            || matches!(visit.args, ToolArgs::MemoryWrite(args) if args.scope == scope);
+        let path = if visit.plan.confined { &target } else { &source }.clone();
+        self.memory.shelves.push(Shelf { scope, path, holds });
+        self.folders.push(Folder { source, target, writable });
+    }
+
+    /// Call it while `folders` holds only the session's own.
+    async fn start_quota(&self, state: &State, visit: &Visit<'_>) -> Result<Option<Quota>, Error> {
+        let Some(limit) = visit.plan.quotas.session_disk.filter(|_| visit.plan.confined) else {
+            return Ok(None);
+        };
+        let renewed = self.session.iter().chain(&self.private).any(|area| area.renewed);
+        Quota::start(state, &self.folders, limit, renewed, visit.args).await.map(Some)
+    }
+}

@@ -1,0 +1,46 @@
+//! Why a tool failed.
+
+use std::io;
+
+use nix::errno::Errno;
+
+use super::Reply;
+use crate::protocol::Violation;
+
+#[derive(Debug)]
+pub(super) enum Error {
+    Failed { errno: Errno, what: String, cause: String },
+    Invalid(String),
+    Refused(Box<Violation>),
+}
+
+/// Says what was being done when a system call failed.
+pub(super) trait Doing<T> {
+    fn doing(self, verb: &str, path: &str) -> Result<T, Error>;
+}
+
+impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
+    fn doing(self, verb: &str, path: &str) -> Result<T, Error> {
+        self.map_err(|error| {
+            let error = error.into();
+            let (errno, cause) = match error.raw_os_error().map(Errno::from_raw) {
+                Some(errno) => (errno, errno.desc().to_owned()),
+                None => (Errno::EINVAL, error.to_string()),
+            };
+            Error::Failed { errno, what: format!("cannot {verb} {path}"), cause }
+        })
+    }
+}
+
+impl From<Error> for Reply {
+    fn from(error: Error) -> Reply {
+        match error {
+            Error::Failed { errno, what, cause } => Reply::Failed {
+                errno: format!("{errno:?}"),
+                message: format!("{errno:?}: {what}: {cause}"),
+            },
+            Error::Invalid(message) => Reply::Invalid(message),
+            Error::Refused(violation) => Reply::Refused(*violation),
+        }
+    }
+}

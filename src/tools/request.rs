@@ -1,0 +1,103 @@
+//! What the supervisor and a built-in tool say to each other.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::memory::Memory;
+use crate::protocol::{ErrorCode, Failure, Rule, ToolArgs, Violation};
+
+/// The largest page, whatever `maxOutputSize` allows.
+const MAX_PAGE: u64 = 16 << 20;
+/// Covers the fields around a page's content.
+const ENVELOPE: usize = 160;
+
+/// One call of a built-in tool.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub args: ToolArgs,
+    /// False in mode `off`, where the tool sees the host's own files.
+    pub confined: bool,
+    /// `maxOutputSize`.
+    pub max_output: Option<u64>,
+    pub memory: Memory,
+    pub room: Option<Room>,
+}
+
+/// What is left of a session's disk quota.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Room {
+    pub limit: u64,
+    pub left: u64,
+    /// The mounts that count, as the tool sees them.
+    pub folders: Vec<PathBuf>,
+}
+
+impl Request {
+    /// The longest reply, in bytes. A tool pages its own output, so the reader needs only this backstop.
+    pub const MAX_REPLY: usize = 2 * MAX_PAGE as usize;
+
+    /// The bytes for the tool's stdin.
+    pub fn encode(&self) -> serde_json::Result<Vec<u8>> {
+        let mut line = serde_json::to_vec(self)?;
+        line.push(b'\n');
+        Ok(line)
+    }
+
+    /// How many bytes of JSON a page's content may take.
+    pub(super) fn page_bytes(&self) -> usize {
+        (self.max_output.unwrap_or(MAX_PAGE).min(MAX_PAGE) as usize).saturating_sub(ENVELOPE)
+    }
+}
+
+/// How a built-in tool ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reply {
+    /// The result's `output`.
+    Done(Map<String, Value>),
+    /// `tool_failed`, unless the sandbox saw a denial.
+    Failed { errno: String, message: String },
+    /// `invalid_request`.
+    Invalid(String),
+    /// `sandbox_violation`: the tool would have passed a quota, and changed nothing.
+    Refused(Violation),
+}
+
+impl Reply {
+    /// Reads a tool's whole stdout. None means that the tool was stopped before it had answered.
+    pub fn decode(stdout: &[u8]) -> Option<Reply> {
+        serde_json::from_slice(stdout).ok()
+    }
+
+    /// The result's `output`, or its `error` and a violation to add to the sandbox's.
+    pub fn into_parts(self) -> (Result<Map<String, Value>, Failure>, Option<Violation>) {
+        match self {
+            Reply::Done(fields) => (Ok(fields), None),
+            Reply::Failed { errno, message } => {
+                let failure = Failure::new(ErrorCode::ToolFailed, message);
+                (Err(Failure { errno: Some(errno), ..failure }), None)
+            }
+            Reply::Invalid(message) => {
+                (Err(Failure::new(ErrorCode::InvalidRequest, message)), None)
+            }
+            Reply::Refused(violation) => {
+                let failure = Failure::new(ErrorCode::SandboxViolation, &violation.message);
+                (Err(failure), Some(violation))
+            }
+        }
+    }
+}
+
+/// The violation for a write that takes a session past `limit` bytes.
+pub fn session_disk_violation(target: &str, limit: u64) -> Violation {
+    Violation::new(
+        Rule::MaxSessionDisk,
+        "write",
+        target,
+        format!(
+            "Disk quota exceeded: a session's home, /tmp and private memory may hold {limit} bytes together"
+        ),
+        "delete files there, or raise resources.maxSessionDisk",
+    )
+}

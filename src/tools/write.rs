@@ -1,0 +1,192 @@
+//! `write_file`.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use rustix::fs::{self, AtFlags, FallocateFlags, Mode, OFlags, Stat, StatxFlags, XattrFlags};
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
+use serde_json::{Value, json};
+
+use super::error::{Doing, Error};
+use super::locate::{Spot, locate};
+use super::staged::Staged;
+use super::view::{NO_WAIT, View, regular};
+use super::{Room, session_disk_violation};
+use crate::protocol::{Encoding, Rule, Violation, WriteArgs};
+
+pub(super) fn write_file(
+    args: &WriteArgs,
+    view: View,
+    room: Option<&Room>,
+) -> Result<Value, Error> {
+    let content = decode(args)?;
+    let path = &args.path;
+    if path.ends_with('/') {
+        return Err(Errno::ISDIR).doing("write", path);
+    }
+    match locate(Path::new(path), view).doing("write", path)? {
+        Some(spot) => write_at(spot, args, &content, view, room)?,
+        None => write_directly(args, &content).doing("write", path)?,
+    }
+    Ok(json!({"bytesWritten": content.len()}))
+}
+
+fn decode(args: &WriteArgs) -> Result<Cow<'_, [u8]>, Error> {
+    match args.encoding {
+        Encoding::Utf8 => Ok(args.content.as_bytes().into()),
+        Encoding::Base64 => BASE64_STANDARD
+            .decode(args.content.split_ascii_whitespace().collect::<String>())
+            .map(Cow::from)
+            .map_err(|error| Error::Invalid(format!("content: not base64: {error}"))),
+    }
+}
+
+fn write_at(
+    mut spot: Spot,
+    args: &WriteArgs,
+    content: &[u8],
+    view: View,
+    room: Option<&Room>,
+) -> Result<(), Error> {
+    let path = &args.path;
+    let old = open_old(&spot, args).doing("write", path)?;
+    let can_create = view.can_create_in(&spot.dir);
+    if old.is_none() && !can_create {
+        let refused = spot.make_parents().and_then(|()| write_directly(args, content));
+        return refused.doing("write", path);
+    }
+    let old_size = old.as_ref().map_or(0, |(_, stat)| stat.st_size as u64);
+    check_quotas(&spot, content.len() as u64, old_size, room)?;
+    match old {
+        None => create(spot, content, args.exclusive),
+        Some((file, stat)) if can_create && stands_alone(&spot, &file, &stat) => {
+            replace(&spot, &file, &stat, content)
+        }
+        Some((file, stat)) => overwrite(&file, &stat, content),
+    }
+    .doing("write", path)
+}
+
+/// Opens the present file for writing, without changing it. This is the call that a read-only rule refuses.
+fn open_old(spot: &Spot, args: &WriteArgs) -> io::Result<Option<(File, Stat)>> {
+    if !spot.missing.is_empty() {
+        return Ok(None);
+    }
+    match fs::statat(&spot.dir, &spot.name, AtFlags::SYMLINK_NOFOLLOW) {
+        Err(Errno::NOENT) => Ok(None),
+        Ok(_) if args.exclusive => Err(Errno::EXIST.into()),
+        _ => {
+            let file = fs::open(&args.path, OFlags::WRONLY | NO_WAIT, Mode::empty())?;
+            let stat = regular(&file)?;
+            Ok(Some((file.into(), stat)))
+        }
+    }
+}
+
+/// For a target that is expected to be refused: the one call names it, so the denial does too.
+fn write_directly(args: &WriteArgs, content: &[u8]) -> io::Result<()> {
+    let mut flags = OFlags::WRONLY | OFlags::CREATE | NO_WAIT;
+    flags.set(OFlags::EXCL, args.exclusive);
+    let file = File::from(fs::open(&args.path, flags, Mode::from_raw_mode(0o666))?);
+    overwrite(&file, &regular(&file)?, content)
+}
+
+/// Refuses a file of `size` bytes before anything is written, so no quota can stop it halfway.
+pub(super) fn check_quotas(
+    spot: &Spot,
+    size: u64,
+    old_size: u64,
+    room: Option<&Room>,
+) -> Result<(), Error> {
+    let target = || spot.path().unwrap_or_else(|_| (&spot.name).into()).display().to_string();
+    if let Some(limit) = getrlimit(Resource::Fsize).current.filter(|limit| size > *limit) {
+        let target = target();
+        let message = format!(
+            "File size limit exceeded: {target} would have {size} bytes, and the limit is {limit}"
+        );
+        let hint = "write less, or raise resources.maxFileSize";
+        let violation = Violation::new(Rule::MaxFileSize, "write", target, message, hint);
+        return Err(Error::Refused(violation.into()));
+    }
+    if let Some(room) = room.filter(|room| size.saturating_sub(old_size) > room.left) {
+        let mount = mount_id(&spot.dir, Path::new(""));
+        if mount.is_some() && room.folders.iter().any(|folder| mount_id(fs::CWD, folder) == mount) {
+            return Err(Error::Refused(session_disk_violation(&target(), room.limit).into()));
+        }
+    }
+    Ok(())
+}
+
+fn mount_id(dir: impl AsFd, path: &Path) -> Option<u64> {
+    fs::statx(dir, path, AtFlags::EMPTY_PATH, StatxFlags::MNT_ID).ok().map(|stat| stat.stx_mnt_id)
+}
+
+/// A rename cannot replace a mount point, and would part a file from its hard links.
+fn stands_alone(spot: &Spot, file: &File, stat: &Stat) -> bool {
+    stat.st_nlink == 1 && mount_id(file, Path::new("")) == mount_id(&spot.dir, Path::new(""))
+}
+
+fn create(mut spot: Spot, content: &[u8], exclusive: bool) -> io::Result<()> {
+    spot.make_parents()?;
+    let stage = || {
+        let mut staged = Staged::new(spot.dir.as_fd(), 0o666)?;
+        staged.file.write_all(content).map(|()| staged)
+    };
+    match stage()?.create(&spot.name) {
+        // Another call made it meanwhile.
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists && !exclusive => {
+            stage()?.replace(&spot.name)
+        }
+        created => created,
+    }
+}
+
+fn replace(spot: &Spot, old: &File, stat: &Stat, content: &[u8]) -> io::Result<()> {
+    let mut staged = Staged::new(spot.dir.as_fd(), 0o600)?;
+    staged.file.write_all(content)?;
+    if copy_attributes(old, stat, &staged.file).is_err() {
+        drop(staged);
+        return overwrite(old, stat, content);
+    }
+    staged.replace(&spot.name)
+}
+
+/// Setuid and setgid bits are left off, as they are by any write without privilege.
+fn copy_attributes(old: &File, stat: &Stat, new: &File) -> io::Result<()> {
+    let made = fs::fstat(new)?;
+    if (made.st_uid, made.st_gid) != (stat.st_uid, stat.st_gid) {
+        std::os::unix::fs::fchown(new, Some(stat.st_uid), Some(stat.st_gid))?;
+    }
+    let mut names = vec![0; 64 << 10];
+    let listed = fs::flistxattr(old, &mut names[..]).unwrap_or(0);
+    for name in names[..listed].split(|byte| *byte == 0) {
+        if name.starts_with(b"user.") || name.starts_with(b"system.") {
+            let mut value = vec![0; 64 << 10];
+            let size = fs::fgetxattr(old, name, &mut value[..])?;
+            fs::fsetxattr(new, name, &value[..size], XattrFlags::empty())?;
+        }
+    }
+    Ok(fs::fchmod(new, Mode::from_raw_mode(stat.st_mode & 0o777))?)
+}
+
+/// Writes in place. Whatever needs new space comes first, so a full disk leaves the old content whole.
+fn overwrite(file: &File, stat: &Stat, content: &[u8]) -> io::Result<()> {
+    let old_size = stat.st_size as u64;
+    let (head, tail) = content.split_at(content.len().min(old_size as usize));
+    if fs::fallocate(file, FallocateFlags::KEEP_SIZE, 0, head.len() as u64) == Err(Errno::NOSPC) {
+        return Err(Errno::NOSPC.into());
+    }
+    if let Err(error) = file.write_all_at(tail, old_size) {
+        file.set_len(old_size)?;
+        return Err(error);
+    }
+    file.write_all_at(head, 0)?;
+    file.set_len(content.len() as u64)
+}
