@@ -22,7 +22,7 @@ mod terminal;
 pub use connection::{Connection, Receiver, Sender};
 pub use endpoint::{Endpoint, Supervisor};
 pub use error::Error;
-pub use options::SupervisorOptions;
+pub use options::{SupervisorOptions, locate};
 pub use private::{PrivateOptions, PrivateSupervisor};
 pub use prompt::describe;
 pub use report::{REFUSED, complain};

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 use std::os::fd::RawFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::{Map, Value, json};
@@ -120,12 +120,6 @@ impl CallOptions {
     }
 
     fn choose_workspace(&self, call: &mut ToolCall) -> Result<(), Error> {
-        let locate = |path: &PathBuf| {
-            // Only the file system knows where `..` leads after a symlink.
-            let climbs = path.components().any(|part| part == std::path::Component::ParentDir);
-            if climbs { path.canonicalize() } else { std::path::absolute(path) }
-                .map_err(Error::at(format!("locate the workspace {}", path.display())))
-        };
         if let Some(named) = self.workspace.as_ref().or(call.workspace.as_ref()) {
             call.workspace = Some(locate(named)?);
         } else if call.default_workspace.is_none() {
@@ -161,6 +155,14 @@ impl CallOptions {
         env.extend(self.env.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
         Ok(())
     }
+}
+
+/// A path from the command line as the supervisor needs it: absolute, and without `..`.
+pub fn locate(path: &Path) -> Result<PathBuf, Error> {
+    // Only the file system knows where `..` leads after a symlink.
+    let climbs = path.components().any(|part| part == std::path::Component::ParentDir);
+    if climbs { path.canonicalize() } else { std::path::absolute(path) }
+        .map_err(Error::at(format!("locate {}", path.display())))
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {

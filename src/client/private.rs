@@ -12,7 +12,7 @@ use rustix::fs::{FlockOperation, flock};
 use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 
-use super::{Connection, Error};
+use super::{Connection, Error, locate};
 use crate::protocol::PRIVATE_DIR;
 
 /// What a private supervisor is started with.
@@ -55,7 +55,7 @@ impl PrivateSupervisor {
             ),
             None => None,
         };
-        let directory = absolute(&directory(options))?;
+        let directory = locate(&directory(options))?;
         let (slot, log) = take_slot(&directory, config.as_deref()).map_err(Error::at(format!(
             "keep private state in {} (PADDOCK_PRIVATE_DIR names another folder)",
             directory.display()
@@ -97,10 +97,6 @@ impl Drop for PrivateSupervisor {
 fn directory(options: &PrivateOptions) -> PathBuf {
     let from_environment = std::env::var_os("PADDOCK_PRIVATE_DIR").filter(|dir| !dir.is_empty());
     options.directory.clone().or(from_environment.map(PathBuf::from)).unwrap_or(PRIVATE_DIR.into())
-}
-
-fn absolute(path: &Path) -> Result<PathBuf, Error> {
-    std::path::absolute(path).map_err(Error::at(format!("locate {}", path.display())))
 }
 
 /// Takes the first of a policy file's folders that no supervisor is using, so that runs one after
@@ -152,9 +148,7 @@ fn command(options: &PrivateOptions, config: Option<&Path>, slot: &Path) -> Resu
 fn grant(path: &Path) -> Result<PathBuf, Error> {
     if path.starts_with("~") || path.starts_with("${workspace}") {
         Ok(path.into())
-    } else if path.components().any(|part| part == std::path::Component::ParentDir) {
-        path.canonicalize().map_err(Error::at(format!("locate {}", path.display())))
     } else {
-        absolute(path)
+        locate(path)
     }
 }

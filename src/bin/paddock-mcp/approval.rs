@@ -1,0 +1,97 @@
+//! Paddock's questions as MCP elicitations, and what is remembered between a call and its retry.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use paddock::client::describe;
+use paddock::protocol::ApprovalRequest;
+use rmcp::model::{
+    BooleanSchema, ElicitRequestParams, ElicitResult, ElicitationAction, ElicitationSchema,
+    JsonObject, PrimitiveSchemaDefinition,
+};
+use serde_json::Value;
+
+use crate::call::Call;
+
+const FIELD: &str = "approve";
+/// How many refused calls are remembered for a retry.
+const MAX_REMEMBERED: usize = 64;
+
+/// The form that puts `question` to the user.
+pub fn form(question: &ApprovalRequest) -> ElicitRequestParams {
+    // Some clients accept a form that has no fields without showing it.
+    let field = BooleanSchema::new().title("Allow this call").with_default(true);
+    let fields = [(FIELD.to_owned(), PrimitiveSchemaDefinition::Boolean(field))];
+    ElicitRequestParams::FormElicitationParams {
+        meta: None,
+        message: describe(question).trim_end().into(),
+        requested_schema: ElicitationSchema::new(fields.into()).with_required(vec![FIELD.into()]),
+    }
+}
+
+/// Whether the user accepted the form, and left its box ticked.
+pub fn agrees(answer: &ElicitResult) -> bool {
+    let field = answer.content.as_ref().and_then(|content| content.get(FIELD));
+    answer.action == ElicitationAction::Accept && matches!(field, None | Some(Value::Bool(true)))
+}
+
+/// A tool and its arguments: what an approval is bound to.
+#[derive(Clone, PartialEq)]
+pub struct Asked {
+    pub tool: String,
+    pub args: JsonObject,
+}
+
+struct Entry {
+    asked: Asked,
+    approval_id: String,
+    /// The call, if it still waits. Otherwise it was refused, and an operator may approve a retry.
+    call: Option<Call>,
+}
+
+/// The approvals that a later request may take up.
+#[derive(Clone, Default)]
+pub struct Pending(Arc<Mutex<VecDeque<Entry>>>);
+
+impl Pending {
+    /// Keeps a call alive until the client comes back with the answer, or the question expires.
+    pub fn park(&self, asked: Asked, question: &ApprovalRequest, call: Call) {
+        let approval_id = question.approval_id.clone();
+        self.lock().push_back(Entry { asked, approval_id: approval_id.clone(), call: Some(call) });
+        let (pending, expiry) = (self.clone(), Duration::from_millis(question.expires_in_ms));
+        tokio::spawn(async move {
+            tokio::time::sleep(expiry).await;
+            pending.take(|entry| entry.approval_id == approval_id);
+        });
+    }
+
+    /// The parked call, provided that the retry asks for exactly the same.
+    pub fn resume(&self, asked: &Asked, approval_id: &str) -> Option<Call> {
+        let is_it = |entry: &Entry| entry.approval_id == approval_id && entry.asked == *asked;
+        self.take(|entry| entry.call.is_some() && is_it(entry))?.call
+    }
+
+    /// Notes the id that a retry of a refused call is to present.
+    pub fn remember(&self, asked: Asked, approval_id: String) {
+        if self.lock().iter().filter(|entry| entry.call.is_none()).count() >= MAX_REMEMBERED {
+            self.take(|entry| entry.call.is_none());
+        }
+        self.lock().push_back(Entry { asked, approval_id, call: None });
+    }
+
+    /// The id noted for this same call, once.
+    pub fn recall(&self, asked: &Asked) -> Option<String> {
+        Some(self.take(|entry| entry.call.is_none() && entry.asked == *asked)?.approval_id)
+    }
+
+    fn take(&self, wanted: impl Fn(&Entry) -> bool) -> Option<Entry> {
+        let mut entries = self.lock();
+        let index = entries.iter().position(wanted)?;
+        entries.remove(index)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, VecDeque<Entry>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,71 @@
+//! One call, on a connection of its own.
+
+use paddock::client::{Error, Receiver, Sender, Supervisor};
+use paddock::protocol::{ApprovalRequest, Reply, Request, ToolCall, ToolResult};
+use tokio::sync::mpsc;
+
+/// What a call does next.
+pub enum Step {
+    Asks(Box<ApprovalRequest>),
+    Ends(Box<ToolResult>),
+}
+
+/// A call that has been sent. Dropping it kills whatever it started.
+pub struct Call {
+    sender: Sender,
+    steps: mpsc::UnboundedReceiver<Result<Step, Error>>,
+}
+
+impl Call {
+    /// Connects and sends `call`.
+    pub fn start(supervisor: &Supervisor, call: ToolCall) -> Result<Call, Error> {
+        let connection = supervisor.connect()?;
+        let (sender, mut receiver) = (connection.sender.clone(), connection.receiver);
+        let (report, steps) = mpsc::unbounded_channel();
+        let follow = move || {
+            let mut asked = false;
+            let mut step = (connection.sender.send(&Request::ToolCall(Box::new(call))))
+                .and_then(|()| next_step(&mut receiver, asked));
+            loop {
+                asked = matches!(step, Ok(Step::Asks(_)));
+                if report.send(step).is_err() || !asked {
+                    return;
+                }
+                step = next_step(&mut receiver, asked);
+            }
+        };
+        std::thread::Builder::new()
+            .spawn(follow)
+            .map_err(|cause| Error::Io { step: "start a thread".into(), cause })?;
+        Ok(Call { sender, steps })
+    }
+
+    /// Waits for the next question or the result. It is safe to abandon the wait.
+    pub async fn step(&mut self) -> Result<Step, Error> {
+        self.steps.recv().await.unwrap_or(Err(Error::Disconnected))
+    }
+
+    /// Answers a question. If the call has ended meanwhile, [`Call::step`] says how.
+    pub fn answer(&self, approval_id: String, approved: bool) {
+        let _ =
+            self.sender.send(&Request::ApprovalResponse { approval_id, approved, approver: None });
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.sender.disconnect();
+    }
+}
+
+fn next_step(receiver: &mut Receiver, asked: bool) -> Result<Step, Error> {
+    loop {
+        match receiver.receive()? {
+            Reply::ToolResult(result) => return Ok(Step::Ends(result)),
+            Reply::ApprovalRequest(question) => return Ok(Step::Asks(question)),
+            // After a question, an error only says that the answer came too late to count.
+            Reply::Error(failure) if !asked => return Err(Error::Refused(failure)),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! A tool-result, as a model reads it.
+
+use paddock::protocol::{CommandOutput, ErrorCode, Failure, Output, ToolResult, printable};
+use rmcp::model::{CallToolResult, ContentBlock};
+use serde_json::{Map, Value, json};
+
+/// The text begins with what went wrong, if anything did. The structured content is the result itself.
+pub fn result(result: &ToolResult) -> CallToolResult {
+    let mut parts = verdict(result);
+    parts.extend(match &result.output {
+        Some(Output::Command(output)) => command(output),
+        Some(Output::Fields(output)) => fields(output),
+        None => Vec::new(),
+    });
+    let content = vec![ContentBlock::text(join(&parts))];
+    let mut rendered = if result.success {
+        CallToolResult::success(content)
+    } else {
+        CallToolResult::error(content)
+    };
+    rendered.structured_content = Some(json!(result));
+    rendered
+}
+
+/// The same for a call that got no result.
+pub fn failure(failure: Failure) -> CallToolResult {
+    result(&ToolResult { error: Some(failure), ..ToolResult::default() })
+}
+
+fn verdict(result: &ToolResult) -> Vec<String> {
+    let line = |label: &str, text: &str| format!("{label}: {}", printable(text));
+    let mut violations: Vec<_> = result.violations.iter().collect();
+    let mut lines = Vec::new();
+    if let Some(error) = &result.error {
+        let is_violation = error.code == ErrorCode::SandboxViolation;
+        match violations.iter().position(|it| is_violation && it.message == error.message) {
+            Some(cause) => violations[..=cause].rotate_right(1),
+            None => lines.push(line(error.code.name(), &error.message)),
+        }
+        if let Some(id) = &error.approval_id {
+            let hint = format!(
+                "once an approver has run `paddock approve {id}`, make the same call again"
+            );
+            lines.push(line("hint", &hint));
+        }
+    }
+    for violation in violations {
+        lines.push(line(ErrorCode::SandboxViolation.name(), &violation.message));
+        lines.extend((!violation.hint.is_empty()).then(|| line("hint", &violation.hint)));
+    }
+    lines
+}
+
+fn command(output: &CommandOutput) -> Vec<String> {
+    let mut parts = Vec::new();
+    if !output.stdout.is_empty() {
+        parts.push(output.stdout.clone());
+    }
+    if !output.stderr.is_empty() {
+        parts.push(format!("[stderr]\n{}", output.stderr));
+    }
+    if output.truncated {
+        parts.push("[output truncated]".into());
+    }
+    match (output.exit_code, output.signal) {
+        (_, Some(signal)) => parts.push(format!("[ended by signal {signal}]")),
+        (Some(code), _) if code != 0 || parts.is_empty() => {
+            parts.push(format!("[exit status {code}]"))
+        }
+        _ => {}
+    }
+    parts
+}
+
+/// A file's content is given as it is, and anything else as JSON.
+fn fields(output: &Map<String, Value>) -> Vec<String> {
+    let Some(Value::String(content)) = output.get("content") else {
+        return vec![if output.is_empty() { "done".into() } else { json!(output).to_string() }];
+    };
+    let next = output.get("nextOffset").and_then(Value::as_u64);
+    let more = next.map(|offset| format!("[there is more: nextOffset is {offset}]"));
+    [content.clone()].into_iter().chain(more).collect()
+}
+
+/// Each part starts on a line of its own.
+fn join(parts: &[String]) -> String {
+    let mut text = String::new();
+    for part in parts {
+        if !text.is_empty() && !text.ends_with('\n') {
+            text.push('\n');
+        }
+        text += part;
+    }
+    text
+}

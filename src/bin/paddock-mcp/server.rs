@@ -1,0 +1,176 @@
+//! The MCP requests that Paddock answers.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use paddock::client::{Error, Supervisor};
+use paddock::protocol::{
+    ApprovalRequest, ErrorCode, Failure, OfferedTool, Reply, Request, Scope, Tool, ToolCall,
+};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, ElicitRequest, Implementation, InputRequest,
+    InputRequiredResult, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+
+use crate::approval::{self, Asked, Pending};
+use crate::call::{Call, Step};
+use crate::{catalog, render};
+
+const INSTRUCTIONS: &str = "These tools run in a sandbox. Relative paths start at the workspace. \
+Text that begins `sandbox_violation:` names something that policy refused: trying it again, or another \
+way round, will not help. Work within the limit, or pass the hint on to the user.";
+/// The key of the one elicitation in an `input_required` result.
+const INPUT_KEY: &str = "approval";
+
+type Context = RequestContext<RoleServer>;
+
+/// One MCP client's view of a supervisor.
+#[derive(Clone)]
+pub struct Server {
+    supervisor: Arc<Supervisor>,
+    template: Arc<ToolCall>,
+    pending: Pending,
+    calls_made: Arc<AtomicU64>,
+}
+
+impl Server {
+    /// `template` has the fields that every call shares.
+    pub fn new(supervisor: Arc<Supervisor>, template: ToolCall) -> Server {
+        let (pending, calls_made) = Default::default();
+        Server { supervisor, template: Arc::new(template), pending, calls_made }
+    }
+
+    /// The tools that policy offers now. It blocks.
+    pub fn offered(&self) -> Result<Vec<OfferedTool>, Error> {
+        let ToolCall { agent_id, session_key, mode, .. } = ToolCall::clone(&self.template);
+        let scope = Scope { agent_id, session_key, mode, session: None };
+        match self.supervisor.connect()?.ask(&Request::Tools(scope))? {
+            Reply::Tools { tools, .. } => Ok(tools),
+            _ => Err(Error::Protocol("the answer to `tools` is not a list of tools".into())),
+        }
+    }
+
+    fn start(&self, asked: &Asked, context: &Context) -> Result<Call, Error> {
+        let number = self.calls_made.fetch_add(1, Ordering::Relaxed) + 1;
+        let elicitation = context.client_capabilities().and_then(|client| client.elicitation);
+        let call = ToolCall {
+            tool_call_id: format!("mcp-{}-{number}", std::process::id()),
+            tool: asked.tool.clone(),
+            args: asked.args.clone(),
+            approvals: elicitation.is_some_and(|elicitation| elicitation.supports_form()),
+            approval_id: self.pending.recall(asked),
+            ..ToolCall::clone(&self.template)
+        };
+        Call::start(&self.supervisor, call)
+    }
+
+    /// Gives a parked call the answer that its retry brings.
+    fn resume(&self, asked: &Asked, approval_id: String, answer: bool) -> Result<Call, Error> {
+        let call = self.pending.resume(asked, &approval_id).ok_or_else(|| {
+            let message =
+                "the question has expired, or was about another call; make the call again";
+            Error::Refused(Failure::new(ErrorCode::ApprovalDenied, message))
+        })?;
+        call.answer(approval_id, answer);
+        Ok(call)
+    }
+
+    async fn perform(
+        &self,
+        request: CallToolRequestParams,
+        context: &Context,
+    ) -> Result<CallToolResponse, Error> {
+        let asked =
+            Asked { tool: request.name.into(), args: request.arguments.unwrap_or_default() };
+        let mut call = match request.request_state {
+            None => self.start(&asked, context)?,
+            Some(approval_id) => {
+                let answer = (request.input_responses.and_then(|mut all| all.remove(INPUT_KEY)))
+                    .and_then(|answer| serde_json::from_value(answer).ok());
+                self.resume(&asked, approval_id, answer.as_ref().is_some_and(approval::agrees))?
+            }
+        };
+        // From protocol 2026-07-28 a server may not send requests: it returns them, and the client retries.
+        let may_ask = context.protocol_version().is_none_or(|version| version.has_initialize());
+        let mut step = call.step().await?;
+        loop {
+            step = match step {
+                Step::Asks(question) if may_ask => elicit(&mut call, &question, context).await?,
+                Step::Asks(question) => {
+                    self.pending.park(asked, &question, call);
+                    return Ok(input_required(&question).into());
+                }
+                Step::Ends(result) => {
+                    let error = result.error.as_ref();
+                    if let Some(approval_id) = error.and_then(|error| error.approval_id.clone()) {
+                        self.pending.remember(asked, approval_id);
+                    }
+                    return Ok(render::result(&result).into());
+                }
+            }
+        }
+    }
+}
+
+/// Asks the user, unless an operator or the clock settles the question first.
+async fn elicit(
+    call: &mut Call,
+    question: &ApprovalRequest,
+    context: &Context,
+) -> Result<Step, Error> {
+    let answer = tokio::select! {
+        step = call.step() => return step,
+        answer = context.peer.create_elicitation(approval::form(question)) => answer,
+    };
+    call.answer(question.approval_id.clone(), answer.as_ref().is_ok_and(approval::agrees));
+    call.step().await
+}
+
+fn input_required(question: &ApprovalRequest) -> InputRequiredResult {
+    let request = InputRequest::Elicitation(ElicitRequest::new(approval::form(question)));
+    let requests = [(INPUT_KEY.to_owned(), request)].into();
+    InputRequiredResult::new(Some(requests), Some(question.approval_id.clone()))
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("paddock", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn list_tools(
+        &self,
+        _page: Option<PaginatedRequestParams>,
+        _context: Context,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let server = self.clone();
+        let offered = tokio::task::spawn_blocking(move || server.offered())
+            .await
+            .map_err(|error| ErrorData::internal_error(error.to_string(), None))?
+            .map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
+        Ok(ListToolsResult::with_all_items(offered.iter().map(catalog::describe).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: Context,
+    ) -> Result<CallToolResponse, ErrorData> {
+        if Tool::named(&request.name).is_none() {
+            return Err(ErrorData::invalid_params(
+                format!("no tool is called {:?}", request.name),
+                None,
+            ));
+        }
+        let performed = context.ct.run_until_cancelled(self.perform(request, &context)).await;
+        let failure = match performed {
+            Some(Ok(response)) => return Ok(response),
+            Some(Err(error)) => error.failure(),
+            None => Failure::new(ErrorCode::Cancelled, "the client cancelled the call"),
+        };
+        Ok(render::failure(failure).into())
+    }
+}
