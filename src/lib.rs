@@ -1,6 +1,9 @@
 //! Paddock runs an AI agent's tool calls in Linux sandboxes and names what was refused.
 
+pub mod audit;
 pub mod client;
+pub mod mask;
+pub mod metrics;
 pub mod policy;
 pub mod protocol;
 pub mod sandbox;

@@ -29,6 +29,13 @@ pub struct ToolResult {
     pub sandbox: Option<SandboxInfo>,
 }
 
+impl ToolResult {
+    /// `success`, or the error's code.
+    pub fn verdict(&self) -> &'static str {
+        self.error.as_ref().map_or("success", |error| error.code.name())
+    }
+}
+
 /// Why a call or a request failed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

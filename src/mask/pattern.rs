@@ -1,0 +1,136 @@
+//! Operators' own patterns.
+
+use std::sync::OnceLock;
+
+use regex_automata::hybrid::dfa::{Cache, DFA};
+use regex_automata::nfa::thompson;
+use regex_automata::{Anchored, Input, meta};
+use regex_syntax::hir::{Capture, Hir, HirKind, Look, Repetition};
+
+use super::finder::{Finding, Kind};
+use super::{MaskError, placeholder};
+
+/// The longest match that is sure to be found when it is split across writes.
+const MAX_MATCH: usize = 4096;
+
+/// A named regular expression.
+pub(super) struct Pattern {
+    pub label: String,
+    hir: Hir,
+    regex: meta::Regex,
+    /// Tells whether the end of the input so far may begin a match. Only streams need it.
+    stepper: OnceLock<Option<DFA>>,
+}
+
+/// How far a scan for one pattern has come.
+#[derive(Clone, Default)]
+pub(super) struct Progress {
+    /// No match that is still to be reported starts before this.
+    pub at: usize,
+    cache: Option<Cache>,
+}
+
+impl Pattern {
+    pub fn new(name: &str, source: &str) -> Result<Pattern, MaskError> {
+        let invalid = |reason: String| MaskError::Pattern { name: name.to_owned(), reason };
+        let parsed = regex_syntax::ParserBuilder::new().utf8(false).build().parse(source);
+        let hir = ascii_boundaries(&parsed.map_err(|error| invalid(error.to_string()))?);
+        let regex =
+            meta::Builder::new().build_from_hir(&hir).map_err(|e| invalid(e.to_string()))?;
+        Ok(Pattern { label: placeholder::label(name), hir, regex, stepper: OnceLock::new() })
+    }
+
+    /// Finds matches from `progress` on, and leaves it where more input could change the answer.
+    pub fn scan(
+        &self,
+        kind: Kind,
+        bytes: &[u8],
+        progress: &mut Progress,
+        ended: bool,
+        found: &mut Vec<Finding>,
+    ) {
+        let mut undecided = None;
+        while progress.at < bytes.len() {
+            let open = match undecided {
+                _ if ended => bytes.len(),
+                Some(open) if open >= progress.at => open,
+                _ => *undecided.insert(self.first_open(bytes, progress)),
+            };
+            match self.regex.find(Input::new(bytes).range(progress.at..)) {
+                Some(hit) if hit.start() < open && hit.is_empty() => progress.at = hit.end() + 1,
+                Some(hit) if hit.start() < open => {
+                    found.push(Finding { kind, span: hit.range() });
+                    progress.at = hit.end();
+                }
+                _ => {
+                    progress.at = open;
+                    break;
+                }
+            }
+        }
+    }
+
+    /// The first place from which a match could still begin or grow.
+    fn first_open(&self, bytes: &[u8], progress: &mut Progress) -> usize {
+        let from = progress.at.max(bytes.len().saturating_sub(MAX_MATCH));
+        // Without an answer, holding back all that could be a match is slower but as safe.
+        let Some(dfa) = self.stepper.get_or_init(|| stepper(&self.hir)) else { return from };
+        let cache = progress.cache.get_or_insert_with(|| dfa.create_cache());
+        (from..bytes.len())
+            .find(|&start| is_open(dfa, cache, bytes, start).unwrap_or(true))
+            .unwrap_or(bytes.len())
+    }
+}
+
+fn stepper(hir: &Hir) -> Option<DFA> {
+    let config = thompson::Config::new().which_captures(thompson::WhichCaptures::None);
+    let nfa = thompson::Compiler::new().configure(config).build_from_hir(hir).ok()?;
+    DFA::builder().configure(DFA::config().skip_cache_capacity_check(true)).build_from_nfa(nfa).ok()
+}
+
+/// Whether what follows `bytes` can affect a match at `start`.
+fn is_open(dfa: &DFA, cache: &mut Cache, bytes: &[u8], start: usize) -> Option<bool> {
+    let input = Input::new(bytes).range(start..).anchored(Anchored::Yes);
+    let mut state = dfa.start_state_forward(cache, &input).ok()?;
+    for &byte in &bytes[start..] {
+        state = dfa.next_state(cache, state, byte).ok()?;
+        if state.is_dead() {
+            return Some(false);
+        }
+    }
+    // The automaton reports a match one byte late, so a finished match still looks alive.
+    let clears = cache.clear_count();
+    for byte in 0..=u8::MAX {
+        if !dfa.next_state(cache, state, byte).ok()?.is_dead() || cache.clear_count() != clears {
+            return Some(true);
+        }
+    }
+    Some(dfa.next_eoi_state(cache, state).ok()?.is_match())
+}
+
+/// Makes `\b` hold wherever it does not split an ASCII word. By Unicode's rule Chinese characters
+/// are letters, and `\bE\d+\b` would miss the id in `工号E123号`.
+fn ascii_boundaries(hir: &Hir) -> Hir {
+    let each = |parts: &[Hir]| parts.iter().map(ascii_boundaries).collect();
+    match hir.kind() {
+        HirKind::Look(Look::WordUnicode) => Hir::alternation(vec![
+            Hir::look(Look::WordStartHalfAscii),
+            Hir::look(Look::WordEndHalfAscii),
+        ]),
+        HirKind::Look(Look::WordUnicodeNegate) => Hir::look(Look::WordAsciiNegate),
+        HirKind::Look(Look::WordStartUnicode | Look::WordStartHalfUnicode) => {
+            Hir::look(Look::WordStartHalfAscii)
+        }
+        HirKind::Look(Look::WordEndUnicode | Look::WordEndHalfUnicode) => {
+            Hir::look(Look::WordEndHalfAscii)
+        }
+        HirKind::Repetition(repetition) => Hir::repetition(Repetition {
+            sub: Box::new(ascii_boundaries(&repetition.sub)),
+            ..*repetition
+        }),
+        HirKind::Capture(Capture { sub, .. }) => ascii_boundaries(sub),
+        HirKind::Concat(parts) => Hir::concat(each(parts)),
+        HirKind::Alternation(parts) => Hir::alternation(each(parts)),
+        _ => hir.clone(),
+    }
+}

@@ -1,0 +1,134 @@
+//! Prometheus metrics, and the warning for a burst of violations.
+//!
+//! Every label is an agent's id from the policy or a name from a fixed list. None is a caller's or a tool's text.
+#![forbid(unsafe_code)]
+
+mod burst;
+mod http;
+
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use burst::Bursts;
+pub use burst::{BURST_SIZE, BURST_WINDOW};
+pub use http::{bind, serve};
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+use crate::protocol::{Tool, ToolResult, printable};
+
+const LATENCY_BUCKETS: [f64; 14] =
+    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0, 300.0];
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+/// The supervisor's counters.
+pub struct Metrics {
+    calls: Family<Labels<3>, Counter>,
+    violations: Family<Labels<2>, Counter>,
+    bursts: Family<Labels<1>, Counter>,
+    latency: Family<Labels<1>, Histogram, fn() -> Histogram>,
+    audit_failures: Counter,
+    recent: Mutex<Bursts>,
+}
+
+/// A call that has its result.
+pub struct Answered<'a> {
+    /// The id that the policy gives the agent; absent when the call could not be routed.
+    pub agent: Option<&'a str>,
+    pub tool: Option<Tool>,
+    /// Names the session in the service log, or the client if there is none.
+    pub source: &'a str,
+    pub result: &'a ToolResult,
+    /// From the request to the result.
+    pub elapsed: Duration,
+}
+
+/// What the supervisor is doing now.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Load {
+    pub running: u64,
+    pub queued: u64,
+    pub pending_approvals: u64,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Metrics {
+            calls: Family::default(),
+            violations: Family::default(),
+            bursts: Family::default(),
+            latency: Family::new_with_constructor(|| Histogram::new(LATENCY_BUCKETS)),
+            audit_failures: Counter::default(),
+            recent: Mutex::default(),
+        }
+    }
+}
+
+impl Metrics {
+    /// Counts a call, and warns if its violations complete a burst.
+    pub fn call(&self, call: Answered) {
+        let agent = || agent_label(call.agent.unwrap_or_default());
+        let tool = || ("tool", call.tool.map_or("unknown", Tool::name).to_owned());
+        let verdict = ("verdict", call.result.verdict().to_owned());
+        self.calls.get_or_create(&[agent(), tool(), verdict]).inc();
+        self.latency.get_or_create(&[tool()]).observe(call.elapsed.as_secs_f64());
+        let violations = &call.result.violations;
+        let Some(last) = violations.last() else { return };
+        for violation in violations {
+            self.violations.get_or_create(&[agent(), ("rule", violation.rule.to_string())]).inc();
+        }
+        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        if recent.add(call.source, violations.len(), Instant::now()) {
+            self.bursts.get_or_create(&[agent()]).inc();
+            tracing::warn!(
+                "violation burst: {} had {BURST_SIZE} or more violations in {} s, the last of rule {}",
+                printable(call.source),
+                BURST_WINDOW.as_secs(),
+                last.rule,
+            );
+        }
+    }
+
+    /// Counts an audit record that could not be written.
+    pub fn audit_failure(&self) {
+        self.audit_failures.inc();
+    }
+
+    /// The OpenMetrics text. Each of `agents` has a burst counter from the start, since an alert
+    /// on its increase would miss a series that is born at 1.
+    pub fn render<'a>(&self, load: Load, agents: impl IntoIterator<Item = &'a str>) -> String {
+        for agent in agents {
+            drop(self.bursts.get_or_create(&[agent_label(agent)]));
+        }
+        let mut all = Registry::with_prefix("paddock");
+        all.register("calls", "Answered calls", self.calls.clone());
+        all.register("violations", "Violations in results", self.violations.clone());
+        all.register(
+            "violation_bursts",
+            "Bursts of violations in one session",
+            self.bursts.clone(),
+        );
+        all.register("call_duration_seconds", "Time from request to result", self.latency.clone());
+        all.register("audit_failures", "Audit records not written", self.audit_failures.clone());
+        for (name, help, value) in [
+            ("calls_running", "Calls whose tool is running", load.running),
+            ("queue_depth", "Calls that wait for a turn", load.queued),
+            ("approvals_pending", "Questions that wait for an answer", load.pending_approvals),
+        ] {
+            all.register(name, help, ConstGauge::new(value));
+        }
+        let mut text = String::new();
+        encode(&mut text, &all).expect("a String takes any write");
+        text
+    }
+}
+
+/// The encoder writes label values as they are.
+fn agent_label(id: &str) -> (&'static str, String) {
+    ("agent", printable(id).replace('\\', "\\\\").replace('"', "\\\""))
+}
