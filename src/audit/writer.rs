@@ -9,10 +9,10 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::{FlockOperation, flock};
 
+use super::AuditSettings;
 use super::chain::{self, Head, Link};
 use super::record::Record;
 use super::{AuditError, at, files};
-use crate::policy::AuditSettings;
 
 /// With a retention, a file is finished at this age at the latest, so that a quiet log expires too.
 const MAX_FILE_AGE: Duration = Duration::from_secs(24 * 60 * 60);

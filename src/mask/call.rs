@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::{Map, Value};
 
 use super::masker::into_text;
-use super::{MaskError, Masker};
+use super::{MAX_VALUE, MaskError, Masker};
 use crate::protocol::{Output, ToolResult};
 
 impl Masker {
@@ -59,15 +59,33 @@ impl Masker {
         messages.for_each(|text| *text = self.mask_text(text));
     }
 
+    /// How many bytes around a page of a file [`mask_result`](Self::mask_result) needs to see.
+    pub fn margin(&self) -> usize {
+        // A file in UTF-16 takes two bytes for each of a value's.
+        if self.is_on() { 2 * MAX_VALUE } else { 0 }
+    }
+
     fn mask_fields(&self, fields: &mut Map<String, Value>) {
         let is_base64 = fields.get("encoding").is_some_and(|encoding| encoding == "base64");
+        let decode = |value: &Value| match value.as_str().unwrap_or_default() {
+            text if is_base64 => BASE64.decode(text).unwrap_or_default(),
+            text => text.as_bytes().to_vec(),
+        };
+        let [before, after] =
+            ["before", "after"].map(|name| decode(&fields.shift_remove(name).unwrap_or_default()));
         for (name, value) in fields {
-            let encoded = is_base64 && name == "content";
-            for text in strings(value) {
-                *text = match encoded.then(|| BASE64.decode(&*text)) {
-                    Some(Ok(bytes)) => BASE64.encode(self.mask_bytes(&bytes)),
-                    _ => into_text(self.mask_bytes(text.as_bytes())),
-                };
+            match name.as_str() {
+                "content" => {
+                    let bytes = [&before[..], &decode(value), &after].concat();
+                    let page = self.mask_page(&bytes, before.len()..bytes.len() - after.len());
+                    *value = if is_base64 { BASE64.encode(page) } else { into_text(page) }.into();
+                }
+                "encoding" => {}
+                _ => {
+                    for text in strings(value) {
+                        *text = into_text(self.mask_bytes(text.as_bytes()));
+                    }
+                }
             }
         }
     }

@@ -126,6 +126,7 @@ impl Lease {
             args,
             confined: plan.confined,
             max_output: plan.quotas.output,
+            margin: 0,
             memory: self.memory.clone(),
             room: self.quota.as_ref().map(Quota::room),
         }

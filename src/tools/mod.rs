@@ -60,7 +60,7 @@ fn dispatch(request: &Request) -> Result<Value, Error> {
     let budget = request.page_bytes();
     let room = request.room.as_ref();
     match &request.args {
-        ToolArgs::ReadFile(args) => read::read_file(args, budget),
+        ToolArgs::ReadFile(args) => read::read_file(args, budget, request.margin),
         ToolArgs::WriteFile(args) => write::write_file(args, view, room),
         ToolArgs::ListFiles(args) => list::list_files(args, view, budget),
         ToolArgs::SearchFiles(args) => search::search_files(args, view, budget),

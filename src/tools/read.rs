@@ -24,11 +24,11 @@ struct Piece {
     lossy: bool,
 }
 
-pub(super) fn read_file(args: &ReadArgs, budget: usize) -> Result<Value, Error> {
-    read(args, budget).doing("read", &args.path)
+pub(super) fn read_file(args: &ReadArgs, budget: usize, margin: usize) -> Result<Value, Error> {
+    read(args, budget, margin).doing("read", &args.path)
 }
 
-fn read(args: &ReadArgs, budget: usize) -> io::Result<Value> {
+fn read(args: &ReadArgs, budget: usize, margin: usize) -> io::Result<Value> {
     let file = File::from(fs::open(&args.path, OFlags::RDONLY | NO_WAIT, Mode::empty())?);
     let size = regular(&file)?.st_size;
     let budget = budget.max(WIDEST);
@@ -45,7 +45,34 @@ fn read(args: &ReadArgs, budget: usize) -> io::Result<Value> {
     if piece.lossy {
         output["lossy"] = true.into();
     }
+    if args.encoding == Encoding::Base64 {
+        output["encoding"] = "base64".into();
+    }
+    if margin > 0 {
+        let (around, first) = match args.encoding {
+            Encoding::Utf8 => {
+                (text_margin as fn(&File, u64, usize) -> io::Result<Piece>, marked(&file)?.1 as u64)
+            }
+            Encoding::Base64 => (binary as _, 0),
+        };
+        let from = args.offset.saturating_sub(margin as u64).max(first);
+        if from < args.offset {
+            output["before"] = around(&file, from, (args.offset - from) as usize)?.content.into();
+        }
+        if let Some(next) = piece.next {
+            output["after"] = around(&file, next, margin)?.content.into();
+        }
+    }
     Ok(output)
+}
+
+fn text_margin(file: &File, offset: u64, want: usize) -> io::Result<Piece> {
+    text(file, offset, want, usize::MAX)
+}
+
+/// The file's encoding, and the length of the mark that names it.
+fn marked(file: &File) -> io::Result<(&'static encoding_rs::Encoding, usize)> {
+    Ok(encoding_rs::Encoding::for_bom(&bytes_at(file, 0, 3)?).unwrap_or((UTF_8, 0)))
 }
 
 /// Reads to the end or to `count`. The file's stated size is not used: in `/proc` it is 0.
@@ -65,8 +92,7 @@ fn binary(file: &File, offset: u64, want: usize) -> io::Result<Piece> {
 
 /// Both ends of a page move back to the start of a character, so pages of any size join up exactly.
 fn text(file: &File, offset: u64, mut want: usize, budget: usize) -> io::Result<Piece> {
-    let head = bytes_at(file, 0, 3)?;
-    let (encoding, mark) = encoding_rs::Encoding::for_bom(&head).unwrap_or((UTF_8, 0));
+    let (encoding, mark) = marked(file)?;
     let base = (offset.saturating_sub(WIDEST as u64) & !1).max(mark as u64);
     let asked = offset.saturating_sub(base) as usize;
     let bytes = bytes_at(file, base, asked + want + 2 * WIDEST)?;

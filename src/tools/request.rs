@@ -21,6 +21,9 @@ pub struct Request {
     pub confined: bool,
     /// `maxOutputSize`.
     pub max_output: Option<u64>,
+    /// How many bytes on each side of its page `read_file` adds as `before` and `after`. Masking needs them to see a
+    /// value that the page cuts, and takes them out.
+    pub margin: usize,
     pub memory: Memory,
     pub room: Option<Room>,
 }
