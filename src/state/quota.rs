@@ -6,9 +6,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::usage::{Usage, measure};
+use super::usage::{LEAST, Usage, measure};
 use super::{At, Error, MEMORY, State};
 use crate::policy::plan::HOME;
 use crate::protocol::{Rule, Tool, ToolArgs, Violation};
@@ -18,7 +18,7 @@ use crate::tools::{Room, session_disk_violation};
 const TICK: Duration = Duration::from_millis(50);
 /// A call can overshoot between two checks, and the next may start in order to clean up. Past the limit by this much
 /// (or by the limit, if that is more), only tools that cannot add anything run.
-const OVERSHOOT: u64 = 1 << 30;
+const OVERSHOOT: u64 = 256 << 20;
 
 /// One call's watch on its session's folders.
 pub(super) struct Quota {
@@ -26,8 +26,10 @@ pub(super) struct Quota {
     sources: Arc<[PathBuf]>,
     targets: Vec<PathBuf>,
     limit: u64,
+    /// Whether the call's tool can take space.
+    can_add: bool,
     at_start: u64,
-    /// The file system's free bytes at the last check.
+    /// The file system's free space, inodes included, at the last check.
     free: AtomicU64,
 }
 
@@ -45,6 +47,7 @@ impl Quota {
             sources: folders.iter().map(|folder| folder.source.clone()).collect(),
             targets: folders.iter().map(|folder| folder.target.clone()).collect(),
             limit,
+            can_add: can_add(args.tool()),
             at_start: 0,
             free: AtomicU64::new(0),
         };
@@ -57,7 +60,7 @@ impl Quota {
             Some(usage) if usage.bytes + usage.drift + incoming as u64 <= limit => usage.bytes,
             _ => quota.measure().await?,
         };
-        if quota.at_start > quota.ceiling() && can_add(args.tool()) {
+        if quota.at_start > quota.ceiling() && quota.can_add {
             let hint =
                 "clean up with list_files, delete_file and delete_directory, which still run";
             let violation = Violation { hint: hint.into(), ..session_disk_violation(HOME, limit) };
@@ -82,16 +85,22 @@ impl Quota {
 
     /// A session that began the call over its quota is blamed only for growing.
     pub async fn check(&self) -> Option<Violation> {
+        if !self.can_add {
+            return None;
+        }
         let allowed = self.limit.max(self.at_start);
-        let trusted =
-            |usage: &Usage| usage.bytes + usage.drift <= allowed && Instant::now() < usage.due;
-        if self.recall().as_ref().is_some_and(trusted) {
+        if self
+            .recall()
+            .is_some_and(|usage| usage.due.is_some() && usage.bytes + usage.drift <= allowed)
+        {
+            // Space freed by others can hide growth, so measure now and then all the same, but keep no call waiting.
+            if self.state.0.usage.claim(&self.sources[0]) {
+                tokio::spawn(self.measure());
+            }
             return None;
         }
         let bytes = self.measure().await.inspect_err(|error| tracing::warn!("{error}")).ok()?;
-        // Past the ceiling the count is cut short, and no tool that can add anything has run.
-        let grew = bytes > allowed && self.at_start <= self.ceiling();
-        grew.then(|| session_disk_violation(HOME, self.limit))
+        (bytes > allowed).then(|| session_disk_violation(HOME, self.limit))
     }
 
     fn ceiling(&self) -> u64 {
@@ -99,17 +108,20 @@ impl Quota {
     }
 
     fn recall(&self) -> Option<Usage> {
-        let free =
-            rustix::fs::fstatvfs(&self.state.0.dir).map_or(0, |disk| disk.f_bfree * disk.f_frsize);
+        let disk = rustix::fs::fstatvfs(&self.state.0.dir).ok()?;
+        let free = (disk.f_bfree.saturating_mul(disk.f_frsize))
+            .saturating_add(disk.f_ffree.saturating_mul(LEAST));
         let growth = self.free.swap(free, Ordering::Relaxed).saturating_sub(free);
         self.state.0.usage.recall(&self.sources[0], growth)
     }
 
-    async fn measure(&self) -> Result<u64, Error> {
-        let home = &self.sources[0];
-        let usage = measure(self.sources.clone(), self.ceiling()).await.at("measure", home)?;
-        self.state.0.usage.record(home, usage);
-        Ok(usage.bytes)
+    fn measure(&self) -> impl Future<Output = Result<u64, Error>> + use<> {
+        let (state, sources, enough) = (self.state.clone(), self.sources.clone(), self.ceiling());
+        async move {
+            let usage = measure(sources.clone(), enough).await.at("measure", &sources[0])?;
+            state.0.usage.record(&sources[0], usage);
+            Ok(usage.bytes)
+        }
     }
 }
 

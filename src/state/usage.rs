@@ -12,9 +12,11 @@ use super::directory::open_folder;
 use crate::tools::walk::{Step, Walk};
 
 /// What even an empty file counts for, so that the quota bounds inodes too.
-const LEAST: u64 = 4096;
+pub(super) const LEAST: u64 = 4096;
 /// Up to this many names in a folder's tree, measuring costs less than handing the job to another thread.
 const FEW: usize = 32;
+/// How long a claimed measurement may take before another starts.
+const RETRY: Duration = Duration::from_secs(30);
 const MAX_REMEMBERED: usize = 16_384;
 
 /// One measurement.
@@ -23,8 +25,9 @@ pub(super) struct Usage {
     pub bytes: u64,
     /// How much the whole file system has grown since, while this session was running.
     pub drift: u64,
-    /// When measuring again would take no more than a twentieth of the time.
-    pub due: Instant,
+    /// When measuring again would take no more than a twentieth of the time. None for a small session, where it is
+    /// always cheap.
+    pub due: Option<Instant>,
 }
 
 /// The last measurement of each session, by its first folder.
@@ -44,6 +47,14 @@ impl Ledger {
         Some(*usage)
     }
 
+    /// Whether a large session is due for measuring. Only one caller is told so.
+    pub fn claim(&self, session: &Path) -> bool {
+        let now = Instant::now();
+        let mut ledger = self.lock();
+        let due = ledger.get_mut(session).and_then(|usage| usage.due.as_mut());
+        due.filter(|due| **due <= now).map(|due| *due = now + RETRY).is_some()
+    }
+
     pub fn record(&self, session: &Path, usage: Usage) {
         let mut ledger = self.lock();
         if ledger.len() >= MAX_REMEMBERED {
@@ -57,11 +68,11 @@ impl Ledger {
 pub(super) async fn measure(folders: Arc<[PathBuf]>, enough: u64) -> io::Result<Usage> {
     let start = Instant::now();
     if let Ok(bytes) = total(&folders, enough, FEW) {
-        return Ok(Usage { bytes, drift: 0, due: start });
+        return Ok(Usage { bytes, drift: 0, due: None });
     }
     let bytes = tokio::task::spawn_blocking(move || total(&folders, enough, usize::MAX)).await??;
     let rest = (start.elapsed() * 20).max(Duration::from_millis(100));
-    Ok(Usage { bytes, drift: 0, due: Instant::now() + rest })
+    Ok(Usage { bytes, drift: 0, due: Some(Instant::now() + rest) })
 }
 
 fn total(folders: &[PathBuf], enough: u64, names: usize) -> io::Result<u64> {
