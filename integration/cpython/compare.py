@@ -128,6 +128,7 @@ def run(site: Site, module: str, inside: bool, only: list[str]) -> Outcomes:
         start_new_session=True,
         input=b"",
         capture_output=True,
+        check=False,
         timeout=MODULE_SECONDS + 60,
     )
     outcomes = read_results(folder / "results.xml")

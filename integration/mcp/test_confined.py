@@ -5,7 +5,7 @@ import sys
 
 import anyio
 import pytest
-from conftest import OWNER
+from conftest import BIN, OWNER
 from mcp import MCPError
 
 pytestmark = pytest.mark.anyio
@@ -47,8 +47,10 @@ async def test_with_the_limits_lifted_it_serves_on_and_stays_confined(site):
         [call] = site.paddock("ps")["calls"]
         assert call["elapsedMs"] > 3000
     await site.until(lambda: not site.paddock("ps")["calls"])
-    records = subprocess.check_output(["grep", "-rh", "filesystem.outside", site.root / "state"], text=True)
-    assert outside in records
+    audit = await anyio.run_process(
+        [BIN / "paddockd", "audit", "show", "--json", "--state-dir", site.root / "state"]
+    )
+    assert "filesystem.outside" in audit.stdout.decode() and outside in audit.stdout.decode()
 
 
 async def test_with_the_output_limit_in_place_it_is_stopped(site):

@@ -6,7 +6,7 @@ import subprocess
 import anyio
 import jsonschema
 import pytest
-from conftest import BIN, PATIENCE
+from conftest import BIN
 from mcp import MCPError
 from mcp.types import ElicitResult
 
@@ -187,8 +187,8 @@ async def test_config_starts_a_private_supervisor_that_ends_with_the_server(site
 
 async def test_a_supervisor_that_is_down_is_reported_until_it_is_back(site, connect):
     command = [BIN / "paddock-mcp", "--socket", site.socket]
-    started = subprocess.run(command, input="", capture_output=True, text=True, timeout=PATIENCE)
-    assert started.returncode == 125 and "cannot connect" in started.stderr and not started.stdout
+    started = await anyio.run_process(command, stdin=subprocess.DEVNULL, check=False)
+    assert started.returncode == 125 and b"cannot connect" in started.stderr and not started.stdout
     site.serve()
     async with connect() as client:
         assert not (await sh(client, "true")).is_error
