@@ -1,0 +1,277 @@
+//! How the layers add up.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::Policy;
+use super::file::{Detector, SandboxSection};
+use super::network::NetworkRules;
+use super::paths::PathSpec;
+use super::plan::{Delete, Layer, OnViolation, ProfileLists, Quotas};
+use super::profiles::{BASE, OFF, Profile, STANDARD};
+use crate::protocol::Tool;
+
+/// Paths, each with the layer that named it.
+pub type Paths = Vec<(PathSpec, Layer)>;
+
+/// What is granted. A list is None until a layer sets it.
+#[derive(Clone, Debug, Default)]
+pub struct Grants {
+    /// The layer that grants the workspace.
+    pub workspace: Option<Layer>,
+    pub allowed: Option<Paths>,
+    pub read_only: Option<Paths>,
+}
+
+/// What is replaced by placeholders in an agent's results.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Masking {
+    pub detectors: BTreeSet<Detector>,
+    /// Names and their regular expressions. Two layers can use one name.
+    pub patterns: Vec<(String, String)>,
+}
+
+/// The sum of one agent's layers.
+#[derive(Clone, Debug)]
+pub struct Effective {
+    pub mode: Arc<str>,
+    pub confined: bool,
+    pub grants: Grants,
+    /// The grants of a request's mode, which bound those above.
+    pub bounds: Option<Grants>,
+    /// Read-only where something else grants them.
+    pub narrowed: Paths,
+    pub denied: Paths,
+    pub protect_git: Option<Layer>,
+    pub delete: (Delete, Layer),
+    pub lists: Arc<ProfileLists>,
+    pub network: Arc<NetworkRules>,
+    pub auto_approve: Option<(BTreeSet<Tool>, Layer)>,
+    pub approval: BTreeMap<Tool, Layer>,
+    pub double_approval: BTreeMap<Tool, Layer>,
+    pub denied_tools: BTreeMap<Tool, Layer>,
+    pub quotas: Quotas,
+    pub env: BTreeMap<String, String>,
+    pub masking: Masking,
+    pub on_violation: OnViolation,
+}
+
+fn tagged(paths: &[PathSpec], layer: &Layer) -> Paths {
+    paths.iter().map(|path| (path.clone(), layer.clone())).collect()
+}
+
+impl Effective {
+    /// A profile alone, from its chain.
+    pub(super) fn of_profile(chain: &[&Profile]) -> Effective {
+        let (first, last) = (chain[0], chain[chain.len() - 1]);
+        let mut sum = Effective {
+            mode: last.name.clone(),
+            confined: &*first.name != OFF,
+            grants: Grants::default(),
+            bounds: None,
+            narrowed: Vec::new(),
+            denied: Vec::new(),
+            protect_git: None,
+            delete: (Delete::Allow, Layer::Profile(first.name.clone())),
+            lists: Arc::default(),
+            network: Arc::default(),
+            auto_approve: None,
+            approval: BTreeMap::new(),
+            double_approval: BTreeMap::new(),
+            denied_tools: BTreeMap::new(),
+            quotas: Quotas::default(),
+            env: BTreeMap::new(),
+            masking: Masking::default(),
+            on_violation: OnViolation::Report,
+        };
+        if sum.confined {
+            BASE.iter().for_each(|base| sum.apply(base, &Layer::Profile(first.name.clone())));
+        }
+        for profile in chain {
+            sum.apply(&profile.section, &Layer::Profile(profile.name.clone()));
+        }
+        sum
+    }
+
+    /// Adds the next stronger layer.
+    fn apply(&mut self, section: &SandboxSection, layer: &Layer) {
+        self.add_restrictions(section, layer);
+        Arc::make_mut(&mut self.network).apply(&section.network, layer);
+        let files = &section.filesystem;
+        if let Some(granted) = files.grant_workspace {
+            self.grants.workspace = granted.then(|| layer.clone());
+        }
+        if let Some(paths) = &files.allowed_paths {
+            self.grants.allowed = Some(tagged(paths, layer));
+        }
+        if let Some(paths) = &files.read_only_paths {
+            // The list below no longer grants anything, but what it closed stays closed.
+            self.narrowed
+                .extend(self.grants.read_only.replace(tagged(paths, layer)).into_iter().flatten());
+        }
+        if let Some(protect) = files.protect_git {
+            self.protect_git = protect.then(|| layer.clone());
+        }
+        if let Some(delete) = files.delete {
+            self.delete = (delete.0, layer.clone());
+        }
+        let lists = Arc::make_mut(&mut self.lists);
+        lists.runtime.extend_from_slice(&files.runtime_paths);
+        lists.quiet.extend_from_slice(&files.quiet_paths);
+        lists.build_caches.extend_from_slice(&files.build_caches);
+        lists.replacing_programs.extend_from_slice(&files.replacing_programs);
+        if let Some(tools) = &section.tools.auto_approve {
+            self.auto_approve = Some((tools.iter().map(|word| word.0).collect(), layer.clone()));
+        }
+        self.quotas = section.resources.over(self.quotas);
+        self.env.extend(section.env.clone());
+        self.on_violation = section.on_violation.map_or(self.on_violation, |word| word.0);
+    }
+
+    /// Adds what an agent with its own mode takes from `security.sandbox`.
+    fn apply_restrictions(&mut self, section: &SandboxSection, layer: &Layer) {
+        self.add_restrictions(section, layer);
+        Arc::make_mut(&mut self.network).apply_restrictions(&section.network, layer);
+        self.narrowed.extend(tagged(
+            section.filesystem.read_only_paths.as_deref().unwrap_or_default(),
+            layer,
+        ));
+        if let Some(tools) = &section.tools.auto_approve {
+            self.limit_auto_approval(tools.iter().map(|word| word.0).collect(), layer);
+        }
+    }
+
+    /// The lists that add up through every layer.
+    fn add_restrictions(&mut self, section: &SandboxSection, layer: &Layer) {
+        self.denied.extend(tagged(&section.filesystem.denied_paths, layer));
+        let tools = &section.tools;
+        for (sum, listed) in [
+            (&mut self.approval, &tools.require_approval),
+            (&mut self.double_approval, &tools.require_double_approval),
+            (&mut self.denied_tools, &tools.denied),
+        ] {
+            sum.extend(listed.iter().map(|word| (word.0, layer.clone())));
+        }
+        self.masking.add(
+            section.masking.detectors.iter().map(|word| word.0),
+            section.masking.patterns.clone(),
+        );
+    }
+
+    fn limit_auto_approval(&mut self, mut tools: BTreeSet<Tool>, layer: &Layer) {
+        if let Some((below, _)) = &self.auto_approve {
+            tools.retain(|tool| below.contains(tool));
+        }
+        self.auto_approve = Some((tools, layer.clone()));
+    }
+
+    /// Intersects with the profile of a request's mode. The network is intersected as a plan.
+    pub(super) fn narrow(&mut self, mode: Effective) {
+        let fresh = |known: &Paths, paths: Paths| -> Paths {
+            let known: std::collections::HashSet<_> = known.iter().map(|(path, _)| path).collect();
+            paths.into_iter().filter(|(path, _)| !known.contains(path)).collect()
+        };
+        self.denied.extend(fresh(&self.denied, mode.denied));
+        self.narrowed.extend(fresh(&self.narrowed, mode.narrowed));
+        if mode.grants.read_only.is_some() {
+            self.narrowed.extend(
+                self.grants.read_only.iter().chain(&mode.grants.read_only).flatten().cloned(),
+            );
+        }
+        self.bounds = Some(mode.grants);
+        self.protect_git = self.protect_git.take().or(mode.protect_git);
+        if mode.delete.0 > self.delete.0 {
+            self.delete = mode.delete;
+        }
+        if let Some((tools, layer)) = mode.auto_approve {
+            self.limit_auto_approval(tools, &layer);
+        }
+        self.approval.extend(mode.approval);
+        self.double_approval.extend(mode.double_approval);
+        self.denied_tools.extend(mode.denied_tools);
+        self.quotas = self.quotas.narrowed(mode.quotas);
+        self.masking.add(mode.masking.detectors, mode.masking.patterns);
+        self.on_violation = self.on_violation.max(mode.on_violation);
+    }
+}
+
+impl Masking {
+    fn add(
+        &mut self,
+        detectors: impl IntoIterator<Item = Detector>,
+        patterns: impl IntoIterator<Item = (String, String)>,
+    ) {
+        self.detectors.extend(detectors);
+        for pattern in patterns {
+            if !self.patterns.contains(&pattern) {
+                self.patterns.push(pattern);
+            }
+        }
+    }
+}
+
+impl Quotas {
+    /// The lower of each pair of limits.
+    pub fn narrowed(self, other: Quotas) -> Quotas {
+        fn lower<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+            a.into_iter().chain(b).min()
+        }
+        Quotas {
+            time: lower(self.time, other.time),
+            memory: lower(self.memory, other.memory),
+            file_size: lower(self.file_size, other.file_size),
+            output: lower(self.output, other.output),
+            processes: lower(self.processes, other.processes),
+            cpu_millis: lower(self.cpu_millis, other.cpu_millis),
+            session_disk: lower(self.session_disk, other.session_disk),
+        }
+    }
+}
+
+impl Policy {
+    /// The name of the profile that an agent's layers start from. With no agent, that of `security.sandbox`.
+    pub(super) fn mode_of(&self, agent: Option<usize>) -> &str {
+        let global = &self.file.security.sandbox;
+        let own =
+            agent.and_then(|index| self.file.agents.list.get(index)).map(|agent| &agent.sandbox);
+        let inherited = match own.and_then(|own| own.enabled) {
+            Some(true) => global.mode.as_deref(),
+            _ => global.own_mode(),
+        };
+        own.and_then(SandboxSection::own_mode).or(inherited).unwrap_or(STANDARD)
+    }
+
+    /// Adds up an agent's layers, on top of the profile `mode`.
+    pub(super) fn add_up(&self, agent: Option<usize>, mode: &str) -> Effective {
+        let mut sum = Effective::of_profile(&self.profiles.chain(mode));
+        let global = &self.file.security.sandbox;
+        let agent = agent.and_then(|index| self.file.agents.list.get(index));
+        match agent.and_then(|agent| agent.sandbox.own_mode()) {
+            Some(_) => sum.apply_restrictions(global, &Layer::Global),
+            None => sum.apply(global, &Layer::Global),
+        }
+        if let Some(agent) = agent {
+            sum.apply(&agent.sandbox, &Layer::Agent(agent.id.as_str().into()));
+        }
+        let widening = &self.setup.widening;
+        for (grants, paths) in [
+            (&mut sum.grants.allowed, &widening.allowed_paths),
+            (&mut sum.grants.read_only, &widening.read_only_paths),
+        ] {
+            for path in paths {
+                grants.get_or_insert_default().push((PathSpec::literal(path), Layer::Request));
+            }
+        }
+        Arc::make_mut(&mut sum.network).allow(widening.allowed_hosts.iter().cloned());
+        sum
+    }
+
+    /// The sum of the layers of the agent `id`; with None, of the profile and `security.sandbox` alone.
+    pub fn effective(&self, id: Option<&str>) -> Option<Effective> {
+        let agent = match id {
+            Some(id) => Some(*self.agent_index.get(id)?),
+            None => None,
+        };
+        Some(self.add_up(agent, self.mode_of(agent)))
+    }
+}

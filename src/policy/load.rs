@@ -1,0 +1,88 @@
+//! Reading a policy and checking it as a whole.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::bindings::Bindings;
+use super::document::Source;
+use super::error::{PolicyError, Problem};
+use super::file::PolicyFile;
+use super::network::HostEntry;
+use super::profiles::Profiles;
+use super::{Policy, Settings, agents, clients};
+use crate::protocol::{DEFAULT_POLICY, DEFAULT_SOCKET, DEFAULT_STATE_DIR, PRIVATE_DIR};
+
+/// What the supervisor adds to a policy.
+#[derive(Clone, Debug, Default)]
+pub struct Setup {
+    /// Its state directory and socket, denied in every plan. The policy file and the default places always are.
+    pub own_files: Vec<PathBuf>,
+    pub widening: Widening,
+}
+
+/// The widening flags of a private supervisor, granted to every agent. Denials still beat them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Widening {
+    /// `--allow-path`, absolute.
+    pub allowed_paths: Vec<PathBuf>,
+    /// `--read-only`, absolute.
+    pub read_only_paths: Vec<PathBuf>,
+    /// `--allow-host`.
+    pub allowed_hosts: Vec<HostEntry>,
+}
+
+impl Policy {
+    /// Reads the file at `path`. With None it reads the default file, whose absence means the standard profile.
+    pub fn load(path: Option<&Path>, setup: &Setup) -> Result<Policy, PolicyError> {
+        let mut setup = setup.clone();
+        setup.own_files.extend(path.map(PathBuf::from));
+        Policy::from_source(Source::read_policy(path)?, setup)
+    }
+
+    /// Takes a policy from `text`; `name` stands for its file in messages. `"{}"` is the standard profile.
+    pub fn parse(name: &str, text: &str, setup: &Setup) -> Result<Policy, PolicyError> {
+        Policy::from_source(Source::new(name, text.as_bytes())?, setup.clone())
+    }
+
+    fn from_source(source: Source, mut setup: Setup) -> Result<Policy, PolicyError> {
+        setup.own_files.extend(
+            [DEFAULT_POLICY, DEFAULT_STATE_DIR, DEFAULT_SOCKET, PRIVATE_DIR].map(PathBuf::from),
+        );
+        for path in &mut setup.own_files {
+            *path = super::paths::normalise(&std::path::absolute(&path).unwrap_or(path.clone()));
+        }
+        setup.own_files.sort();
+        setup.own_files.dedup();
+        let file = source.parse()?;
+        Policy::assemble(source.clone(), file, setup).map_err(|problem| source.locate(problem))
+    }
+
+    fn assemble(source: Source, file: PolicyFile, setup: Setup) -> Result<Policy, Problem> {
+        file.check()?;
+        let profiles = Profiles::read(&file)?;
+        let (agents, default_agent) = agents::read(&file)?;
+        let agent_index: HashMap<_, _> =
+            agents.iter().enumerate().map(|(index, agent)| (agent.id.clone(), index)).collect();
+        let default_id = default_agent.map(|index| agents[index].id.as_str());
+        let mut policy = Policy {
+            digest: format!("{:x}", Sha256::digest(source.text())),
+            settings: Settings::read(&file)?,
+            bindings: Bindings::read(&file, &agent_index)?,
+            clients: clients::read(&file, &agent_index, default_id)?,
+            tool_writable: Default::default(),
+            homes: Default::default(),
+            rules: Default::default(),
+            source,
+            file,
+            setup,
+            profiles,
+            agents,
+            agent_index,
+            default_agent,
+        };
+        policy.tool_writable = policy.find_tool_writable();
+        Ok(policy)
+    }
+}

@@ -1,0 +1,226 @@
+//! One call's [`Plan`], from its rules and its folders.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+
+use super::document::typed;
+use super::error::Refusal;
+use super::file::{Resources, WorkspaceScope, check_variable};
+use super::paths::{Anchors, PathSpec, beneath, glob_matches, intersect, overlap};
+use super::plan::{Delete, FilePlan, GlobRule, Layer, PathRule, Plan, Quotas};
+use super::rules::Globs;
+use super::{Dir, Route};
+use crate::protocol::{Rule, Tool, WorkspaceAccess};
+
+/// What a call asks for, with its folders opened as [`super::Wanted`] says.
+#[derive(Clone, Copy, Debug)]
+pub struct Ask<'a> {
+    pub tool: Tool,
+    /// The agent's configured workspace, or the session's folder in it.
+    pub own: Option<Dir<'a>>,
+    pub requested: Option<Dir<'a>>,
+    /// The sources of the call's `mounts`.
+    pub mounts: &'a [Dir<'a>],
+    pub access: Option<WorkspaceAccess>,
+    /// The call's `resources`.
+    pub resources: Option<&'a Map<String, Value>>,
+    /// The `env` argument of `execute_command`.
+    pub env: Option<&'a BTreeMap<String, String>>,
+}
+
+impl Ask<'_> {
+    /// A call of `tool` that has no folders and narrows nothing.
+    pub fn new(tool: Tool) -> Self {
+        Ask {
+            tool,
+            own: None,
+            requested: None,
+            mounts: &[],
+            access: None,
+            resources: None,
+            env: None,
+        }
+    }
+}
+
+impl Route {
+    /// Checks the call's folders against the client's rights, and plans the call.
+    pub fn plan(&self, ask: &Ask) -> Result<Plan, Refusal> {
+        self.check_folders(ask)?;
+        let effective = &self.rules.effective;
+        if !effective.confined && ask.access == Some(WorkspaceAccess::Ro) {
+            return Err(Refusal::Invalid(
+                "mode off cannot make a workspace read-only: give the call a mode, such as standard".into(),
+            ));
+        }
+        Ok(Plan {
+            mode: effective.mode.to_string(),
+            confined: effective.confined,
+            files: self.plan_files(ask)?,
+            network: self.rules.network.clone(),
+            quotas: self.plan_quotas(ask.resources)?,
+            env: self.plan_env(ask.env)?,
+            on_violation: effective.on_violation,
+        })
+    }
+
+    fn plan_quotas(&self, resources: Option<&Map<String, Value>>) -> Result<Quotas, Refusal> {
+        let quotas = self.rules.effective.quotas;
+        let Some(resources) = resources.filter(|resources| !resources.is_empty()) else {
+            return Ok(quotas);
+        };
+        let asked = typed::<Resources>(&Value::Object(resources.clone()))
+            .and_then(|asked| asked.check(&Default::default()).map(|()| asked))
+            .map_err(|wrong| {
+                Refusal::Invalid(format!(
+                    "resources.{}: {}; {}",
+                    wrong.key, wrong.cause, wrong.remedy
+                ))
+            })?;
+        Ok(quotas.narrowed(asked.over(Quotas::default())))
+    }
+
+    fn plan_env(
+        &self,
+        asked: Option<&BTreeMap<String, String>>,
+    ) -> Result<BTreeMap<String, String>, Refusal> {
+        let mut env = self.rules.env.clone();
+        for (name, value) in asked.into_iter().flatten() {
+            check_variable(name, value)
+                .map_err(|cause| Refusal::Invalid(format!("env: {cause}")))?;
+            if !self.rules.effective.env.contains_key(name) {
+                env.insert(name.clone(), value.clone());
+            }
+        }
+        Ok(env)
+    }
+
+    fn plan_files(&self, ask: &Ask) -> Result<FilePlan, Refusal> {
+        let effective = &self.rules.effective;
+        // Paths are anchored where the policy meant them. Anchoring them at a narrowed workspace would move them.
+        let anchor = ask.own.or(ask.requested);
+        let home = self.policy.homes.of(anchor.map_or(self.uid, |dir| dir.owner));
+        let anchors = Anchors { workspace: anchor.map(|dir| dir.path), home: home.as_deref() };
+        let mut files = self.rules.files(&anchors, &self.policy);
+        if !effective.confined {
+            return Ok(files);
+        }
+        if let (Some(own), Some(part)) = (ask.own, ask.requested) {
+            self.narrow_to(&mut files, own, part, anchors);
+        }
+        if let (Some(WorkspaceAccess::Ro), Some(dir)) = (ask.access, ask.requested.or(ask.own)) {
+            files.narrowed.push(PathRule { path: dir.path.into(), layer: Layer::Request });
+        }
+        if ask.tool == Tool::WriteFile {
+            (files.delete, files.delete_layer) = (Delete::Allow, Layer::BuiltIn);
+        }
+        if let Some(dir) = ask.requested {
+            protect_enclosing_git(&mut files, dir.path);
+        }
+        if let (WorkspaceScope::Session, Some(own)) = (self.agent.workspace_scope, ask.own) {
+            hide_other_sessions(&mut files, own.path)?;
+        }
+        for grant in effective
+            .grants
+            .all()
+            .filter(|spec| spec.in_home())
+            .filter_map(|spec| spec.path(&anchors))
+        {
+            self.hide_other_agents(&mut files, &grant);
+        }
+        let workspace = ask.requested.or(ask.own).map(|dir| ("workspace", dir));
+        for (what, dir) in workspace.into_iter().chain(ask.mounts.iter().map(|&dir| ("mount", dir)))
+        {
+            self.hide_other_agents(&mut files, dir.path);
+            check_not_denied(&files, what, dir.path, &self.policy.rules.globs)?;
+        }
+        Ok(files)
+    }
+
+    /// Keeps, of what is granted in the agent's workspace, only the part that the call names.
+    fn narrow_to(&self, files: &mut FilePlan, own: Dir, part: Dir, anchors: Anchors) {
+        for grants in [&mut files.writable, &mut files.read_only] {
+            let (inside, mut kept): (Vec<_>, _) = std::mem::take(grants)
+                .into_iter()
+                .partition(|rule| rule.path.starts_with(own.path));
+            kept.extend(intersect(&inside, &[part.path]));
+            *grants = kept;
+        }
+        // A glob's first folders may lie above the part, where the grant no longer reaches.
+        let above = files.denied_globs.iter().filter(|glob| glob.base.is_none());
+        let above: Vec<_> =
+            above.map(|glob| GlobRule { base: Some(own.path.into()), ..glob.clone() }).collect();
+        files.denied_globs.extend(above);
+        let anchors = Anchors { workspace: Some(part.path), ..anchors };
+        let moved = |(spec, _): &&(PathSpec, Layer)| spec.in_workspace();
+        for (spec, layer) in self.rules.effective.denied.iter().filter(moved) {
+            spec.deny(&anchors, layer, &mut files.denied, &mut files.denied_globs);
+        }
+    }
+
+    fn hide_other_agents(&self, files: &mut FilePlan, shown: &Path) {
+        let others =
+            self.policy.others_workspaces(&self.agent).filter(|other| overlap(other, shown));
+        files
+            .denied
+            .extend(others.map(|path| PathRule { path: path.into(), layer: Layer::BuiltIn }));
+    }
+}
+
+/// A workspace that is `.git`, or lies in it, must not open what `protectGit` closes.
+fn protect_enclosing_git(files: &mut FilePlan, workspace: &Path) {
+    let Some(layer) = &files.protect_git else { return };
+    for git in workspace.ancestors().filter(|folder| folder.ends_with(".git")) {
+        let closed =
+            ["hooks", "config"].map(|name| PathRule { path: git.join(name), layer: layer.clone() });
+        files.narrowed.extend(closed);
+    }
+}
+
+/// Grants within the agent's workspace shrink to this session's folder; under a wider one, the rest are denied.
+fn hide_other_sessions(files: &mut FilePlan, own: &Path) -> Result<(), Refusal> {
+    let Some(shared) = own.parent() else { return Ok(()) };
+    for grants in [&mut files.writable, &mut files.read_only] {
+        let (inside, mut kept): (Vec<_>, _) =
+            std::mem::take(grants).into_iter().partition(|rule| rule.path.starts_with(shared));
+        kept.extend(intersect(&inside, &[own]));
+        *grants = kept;
+    }
+    let grants = files.writable.iter().chain(&files.read_only).map(|rule| rule.path.as_path());
+    let mut shown = grants.chain(files.lists.runtime.iter().map(Path::new));
+    if !shown.any(|grant| {
+        shared.starts_with(grant) || grant.canonicalize().is_ok_and(|real| shared.starts_with(real))
+    }) {
+        return Ok(());
+    }
+    let siblings: Vec<PathBuf> = std::fs::read_dir(shared)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
+        .map_err(|error| Refusal::Invalid(format!("cannot list {}: {error}", shared.display())))?;
+    let others = siblings.into_iter().filter(|path| path != own);
+    files.denied.extend(others.map(|path| PathRule { path, layer: Layer::BuiltIn }));
+    Ok(())
+}
+
+fn check_not_denied(
+    files: &FilePlan,
+    what: &str,
+    path: &Path,
+    globs: &Globs,
+) -> Result<(), Refusal> {
+    let by_path =
+        files.denied.iter().find(|rule| beneath(path, &rule.path)).map(|rule| &rule.layer);
+    let by_glob = || {
+        files
+            .denied_globs
+            .iter()
+            .find(|glob| glob_matches(glob, path, globs))
+            .map(|glob| &glob.layer)
+    };
+    let Some(layer) = by_path.or_else(by_glob) else { return Ok(()) };
+    let path = path.display();
+    let message = format!("Access denied: {what} {path} is a denied path");
+    let hint = format!("name another folder: this one is denied by {layer}");
+    Err(Refusal::new(Rule::FilesystemDenied, what, path, message, hint))
+}

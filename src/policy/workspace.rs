@@ -1,0 +1,152 @@
+//! Which host folders a client may name as a workspace or as a mount.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use super::error::Refusal;
+use super::file::WorkspaceScope;
+use super::paths::{normalise, overlap};
+use super::{Ask, Route};
+use crate::protocol::{Rule, ToolCall};
+
+/// Under `workspaceScope: "session"`, the folder of the calls that have no session.
+const NO_SESSION: &str = "no-session";
+
+/// The folders that the supervisor opens for a call. Its workspace is `requested` if there is one, else `own`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Wanted {
+    /// The agent's configured workspace, opened with the supervisor's own rights.
+    pub own: Option<PathBuf>,
+    /// A folder directly inside `own` that takes its place. The supervisor makes it, for the owner of `own`.
+    pub session_folder: Option<String>,
+    /// What the call names, opened as [`Route::opens_as_caller`] says.
+    pub requested: Option<PathBuf>,
+}
+
+/// A folder that the supervisor has opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dir<'a> {
+    /// With symlinks resolved.
+    pub path: &'a Path,
+    /// The uid of its owner.
+    pub owner: u32,
+}
+
+impl Route {
+    /// Says which folders to open. [`Route::plan`] checks them once they are open.
+    pub fn wanted(&self, call: &ToolCall) -> Result<Wanted, Refusal> {
+        let own = self.agent.workspace.clone();
+        let named =
+            call.workspace.as_ref().or(call.default_workspace.as_ref().filter(|_| own.is_none()));
+        if let Some(path) = named.filter(|path| !path.is_absolute()) {
+            return Err(Refusal::Invalid(format!(
+                "workspace {} is not an absolute path",
+                path.display()
+            )));
+        }
+        let requested = named.map(|path| normalise(path));
+        let per_session = self.agent.workspace_scope == WorkspaceScope::Session;
+        let folder = self.session.as_ref().map_or(NO_SESSION, |session| &session.id);
+        Ok(Wanted {
+            own,
+            session_folder: per_session.then(|| folder.into()),
+            requested: requested.filter(|path| !self.agent.spellings.contains(path)),
+        })
+    }
+
+    /// Whether a requested workspace or mount source is opened with the caller's rights, not the supervisor's: all but
+    /// what policy grants to this client.
+    pub fn opens_as_caller(&self, path: &Path) -> bool {
+        let path = normalise(path);
+        let mut granted = self.agent.spellings.iter().chain(self.roots());
+        self.uid != 0 && !(self.listed && granted.any(|root| path.starts_with(root)))
+    }
+
+    fn roots(&self) -> &[PathBuf] {
+        self.client.as_ref().map_or(&[], |client| &client.workspace_roots)
+    }
+
+    /// Checks the opened folders against the client's rights.
+    pub(super) fn check_folders(&self, ask: &Ask) -> Result<(), Refusal> {
+        if self.agent.workspace.is_some() != ask.own.is_some() {
+            return Err(Refusal::Invalid("the agent's own workspace was not opened".into()));
+        }
+        if let Some(own) = ask.own.filter(|own| !self.listed && own.owner != self.uid) {
+            let why = format!("is not owned by user {}", self.uid);
+            return Err(refuse("workspace", own, why, "list the user under clients"));
+        }
+        match (ask.own, ask.requested) {
+            (Some(own), Some(dir)) => self.check_narrowed("workspace", own, dir)?,
+            (None, Some(dir)) => self.check_named("workspace", dir)?,
+            (_, None) => {}
+        }
+        ask.mounts.iter().try_for_each(|&dir| match ask.own {
+            Some(own) if dir.path.starts_with(own.path) => self.check_narrowed("mount", own, dir),
+            _ => self.check_named("mount", dir),
+        })
+    }
+
+    /// A part of the agent's own workspace.
+    fn check_narrowed(&self, what: &str, own: Dir, dir: Dir) -> Result<(), Refusal> {
+        if !dir.path.starts_with(own.path) {
+            let why = format!("is outside the workspace of agent {}", self.agent.id);
+            let hint = format!("leave workspace out, or name a folder in {}", own.path.display());
+            return Err(refuse(what, dir, why, hint));
+        }
+        // The tool stands for the workspace's owner in every grant, so another owner would be other rights.
+        if self.uid != 0 && dir.owner != own.owner && dir.owner != self.uid {
+            let why = "has another owner than the agent's workspace";
+            return Err(refuse(what, dir, why, "give it to the workspace's owner"));
+        }
+        self.check_apart(what, dir, |other| dir.path.starts_with(other))
+    }
+
+    /// A folder of the client's choosing.
+    fn check_named(&self, what: &str, dir: Dir) -> Result<(), Refusal> {
+        if dir.path.parent().is_none() {
+            return Err(refuse(what, dir, "is the whole file system", "name a project's folder"));
+        }
+        if self.uid != 0 {
+            let roots = self.roots();
+            if roots.is_empty() && dir.owner != self.uid {
+                let why = format!("is not owned by user {}", self.uid);
+                let hint =
+                    "name a folder of your own, or give the user workspaceRoots under clients";
+                return Err(refuse(what, dir, why, hint));
+            }
+            if !roots.is_empty() && !roots.iter().any(|root| dir.path.starts_with(root)) {
+                let why = "is outside this client's workspaceRoots";
+                return Err(refuse(what, dir, why, "add it to the client's workspaceRoots"));
+            }
+            if dir.owner == 0 {
+                let hint = "give the folder to an ordinary user, or call as root";
+                return Err(refuse(what, dir, "is owned by root", hint));
+            }
+        }
+        if self.agent.workspace_scope == WorkspaceScope::Session
+            && self.agent.spellings.iter().any(|own| overlap(dir.path, own))
+        {
+            let why = "overlaps the folders of other sessions";
+            return Err(refuse(what, dir, why, "name a folder outside the agent's workspace"));
+        }
+        self.check_apart(what, dir, |other| overlap(dir.path, other))
+    }
+
+    fn check_apart(
+        &self,
+        what: &str,
+        dir: Dir,
+        meets: impl Fn(&Path) -> bool,
+    ) -> Result<(), Refusal> {
+        if self.policy.others_workspaces(&self.agent).any(meets) {
+            let hint = "name a folder that neither holds nor lies in another agent's workspace";
+            return Err(refuse(what, dir, "overlaps another agent's workspace", hint));
+        }
+        Ok(())
+    }
+}
+
+fn refuse(what: &str, dir: Dir, why: impl Display, hint: impl Into<String>) -> Refusal {
+    let path = dir.path.display();
+    Refusal::new(Rule::Request, what, &path, format!("Request refused: {what} {path} {why}"), hint)
+}
