@@ -8,5 +8,6 @@ pub mod policy;
 pub mod protocol;
 pub mod sandbox;
 pub mod state;
+pub mod supervisor;
 pub mod sys;
 pub mod tools;

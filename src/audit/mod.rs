@@ -32,19 +32,11 @@ pub use trail::{Caller, Trail};
 use writer::Writer;
 
 use crate::mask::Detectors;
+pub use crate::policy::AuditSettings;
 use crate::protocol::ToolCall;
 
 const FLUSH_DELAY: Duration = Duration::from_secs(1);
 const TIDY_EVERY: Duration = Duration::from_secs(60 * 60);
-
-/// The policy's `audit` section. None is unlimited.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct AuditSettings {
-    pub sync: bool,
-    pub max_file_size: Option<u64>,
-    pub retention: Option<Duration>,
-    pub excerpt_size: usize,
-}
 
 /// The log could not be read or written.
 #[derive(Debug, thiserror::Error)]

@@ -82,7 +82,8 @@ impl Route {
         Ok(quotas.narrowed(asked.over(Quotas::default())))
     }
 
-    fn plan_env(
+    /// The tool's environment: the policy's, and what the call adds to it.
+    pub fn plan_env(
         &self,
         asked: Option<&BTreeMap<String, String>>,
     ) -> Result<BTreeMap<String, String>, Refusal> {

@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Tool;
+
 /// One call of one tool.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -44,12 +46,20 @@ pub struct ToolCall {
     /// Output arrives as `tool-output`, and input may follow as `tool-input`.
     #[serde(default)]
     pub stream: bool,
-    /// Each `tool-input` is answered by a `tool-input-ack` once the tool's stdin has taken it.
+    /// Input follows as `tool-input`, each answered by a `tool-input-ack` once the tool's stdin has taken it.
     #[serde(default)]
     pub input_acks: bool,
     /// This client answers `approval-request`.
     #[serde(default)]
     pub approvals: bool,
+}
+
+impl ToolCall {
+    /// Whether the command's stdin stays open for `tool-input`.
+    pub fn takes_input(&self) -> bool {
+        let has_stdin = self.args.get("stdin").is_some_and(Value::is_string);
+        self.tool == Tool::ExecuteCommand.name() && (self.input_acks || self.stream && !has_stdin)
+    }
 }
 
 /// How a call may use its workspace.

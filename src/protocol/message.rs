@@ -126,6 +126,19 @@ pub enum Signal {
     Name(String),
 }
 
+impl Signal {
+    /// Its number on Linux, if there is such a signal. A name may lack `SIG`, and ignores case.
+    pub fn number(&self) -> Option<i32> {
+        match self {
+            Signal::Number(number) => (1..=64).contains(number).then_some(*number),
+            Signal::Name(name) => {
+                let name = format!("SIG{}", name.to_uppercase().trim_start_matches("SIG"));
+                name.parse::<nix::sys::signal::Signal>().ok().map(|signal| signal as i32)
+            }
+        }
+    }
+}
+
 /// One of a command's two outputs. A terminal has only `stdout`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -3,6 +3,7 @@
 
 mod call;
 mod message;
+mod read;
 mod result;
 mod text;
 mod tools;
@@ -10,6 +11,7 @@ mod violation;
 
 pub use call::*;
 pub use message::*;
+pub use read::*;
 pub use result::*;
 pub use text::*;
 pub use tools::*;
@@ -29,3 +31,9 @@ pub const PRIVATE_DIR: &str = "/var/lib/paddock-private";
 
 /// The longest request line, in bytes.
 pub const MAX_LINE: usize = 32 << 20;
+/// How deeply a request line may nest.
+pub const MAX_DEPTH: usize = 32;
+/// How many JSON values a request line may hold.
+pub const MAX_VALUES: usize = 100_000;
+/// The longest `toolCallId` or approver's name, in bytes.
+pub const MAX_ID: usize = 1024;

@@ -17,6 +17,14 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// At most `most` characters of `text`, and a mark if there were more.
+pub fn abridged(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.into(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::printable;

@@ -43,7 +43,33 @@ pub struct Lease {
     quota: Option<Quota>,
 }
 
+/// Keeps a session, and so its mask table, from expiring.
+pub struct SessionHold(Area);
+
+impl SessionHold {
+    /// The session's root-only folder for its mask table.
+    pub fn mask_dir(&self) -> PathBuf {
+        self.0.path.join(area::MASKS)
+    }
+}
+
 impl State {
+    /// Takes a session into use for masking, which may come before its first call.
+    pub fn hold_session(
+        &self,
+        agent: &str,
+        key: &str,
+        uid: u32,
+        ttl: Ttl,
+    ) -> Result<SessionHold, Error> {
+        let path = names::session(self.path(), agent, key);
+        let session = Area::enter(self.path(), path, &area::SESSION, uid, ttl.private)?;
+        if session.renewed {
+            self.0.usage.forget(&session.path.join(area::HOME));
+        }
+        Ok(SessionHold(session))
+    }
+
     /// Makes ready what the call may use. A `memory_write` to a scope that the call lacks is refused here.
     pub async fn enter(&self, visit: Visit<'_>) -> Result<Lease, Error> {
         let writes = match visit.args {
@@ -113,11 +139,6 @@ impl Lease {
     /// For [`crate::sandbox::Place::folders`]. A parent comes before what lies in it.
     pub fn folders(&self) -> Vec<Folder> {
         self.folders.clone()
-    }
-
-    /// The session's root-only folder for its mask table.
-    pub fn mask_dir(&self) -> Option<PathBuf> {
-        self.session.as_ref().map(|session| session.path.join(area::MASKS))
     }
 
     /// What to send to a built-in tool.

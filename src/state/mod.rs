@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 pub use expiry::Ttl;
-pub use lease::{Lease, MEMORY, Visit};
+pub use lease::{Lease, MEMORY, SessionHold, Visit};
 pub use workspace::session_workspace;
 
 use crate::protocol::Violation;
@@ -98,10 +98,5 @@ impl State {
     /// The directory, with symlinks resolved.
     pub fn path(&self) -> &Path {
         &self.0.root
-    }
-
-    /// A session's root-only folder for its mask table. It exists from the session's first call until it expires.
-    pub fn mask_dir(&self, agent: &str, session: &str) -> PathBuf {
-        names::session(self.path(), agent, session).join(area::MASKS)
     }
 }

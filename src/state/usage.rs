@@ -55,6 +55,10 @@ impl Ledger {
         due.filter(|due| **due <= now).map(|due| *due = now + RETRY).is_some()
     }
 
+    pub fn forget(&self, session: &Path) {
+        self.lock().remove(session);
+    }
+
     pub fn record(&self, session: &Path, usage: Usage) {
         let mut ledger = self.lock();
         if ledger.len() >= MAX_REMEMBERED {

@@ -6,3 +6,5 @@ pub mod inherited;
 pub mod landlock;
 pub mod mount;
 pub mod notify;
+pub mod peer;
+pub mod readiness;

@@ -1,3 +1,51 @@
 //! Paddock's supervisor and the operator's tools.
 
-fn main() {}
+mod cli;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use paddock::policy::Widening;
+use paddock::{sandbox, supervisor, tools};
+
+use cli::{Cli, Command, Serve};
+
+/// `EX_CONFIG`, on which the service is not restarted.
+const BAD_POLICY: u8 = 78;
+
+fn main() -> ExitCode {
+    match std::env::args_os().nth(1).as_ref().and_then(|word| word.to_str()) {
+        Some(sandbox::SPAWNER_COMMAND) => sandbox::spawner_main(tools::main),
+        Some(supervisor::KEEPER_COMMAND) => return supervisor::keeper_main(tools::main),
+        _ => {}
+    }
+    match Cli::parse().command {
+        Command::Serve(arguments) => serve(arguments),
+        Command::Audit(command) => command.run(),
+    }
+}
+
+fn serve(arguments: Serve) -> ExitCode {
+    let Serve { config, socket, state_dir, log, private, .. } = arguments;
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(if private { tracing::Level::ERROR } else { log })
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+    let widening = Widening {
+        allowed_paths: arguments.allow_path,
+        read_only_paths: arguments.read_only,
+        allowed_hosts: arguments.allow_host,
+    };
+    match supervisor::serve(supervisor::Options { config, socket, state_dir, private, widening }) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("paddockd: {error}");
+            match error {
+                supervisor::Error::Policy(_) => BAD_POLICY.into(),
+                _ => ExitCode::FAILURE,
+            }
+        }
+    }
+}

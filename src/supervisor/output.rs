@@ -1,0 +1,160 @@
+//! A tool's two outputs, kept or streamed, up to the limit.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::io::Errno;
+use tokio::io::Interest;
+use tokio::io::unix::{AsyncFd, AsyncFdReadyGuard};
+
+use super::streamer::Streamer;
+use crate::protocol::{Rule, Violation};
+use crate::sys::readiness;
+
+/// What a pipe holds unless its writer enlarged it.
+const CHUNK: usize = 64 << 10;
+/// More than any pipe holds. It ends the last read if something outside the call is still writing.
+const LAST_CHUNKS: usize = 256;
+
+/// Where output goes.
+pub enum Sink<'a> {
+    /// Into the result.
+    Keep([Vec<u8>; 2]),
+    /// To the client, as it comes.
+    Stream(Box<Streamer<'a>>),
+}
+
+impl Sink<'_> {
+    async fn release_quiet(&mut self) {
+        match self {
+            Sink::Keep(_) => std::future::pending().await,
+            Sink::Stream(streamer) => streamer.release_quiet().await,
+        }
+    }
+}
+
+/// The reading ends of a tool's stdout and stderr.
+pub struct Outputs<'a> {
+    pipes: [Option<AsyncFd<OwnedFd>>; 2],
+    open: [bool; 2],
+    chunk: Vec<u8>,
+    sink: Sink<'a>,
+    /// How much more the two may give together.
+    left: u64,
+    pub truncated: bool,
+}
+
+impl<'a> Outputs<'a> {
+    pub fn new(
+        stdout: OwnedFd,
+        stderr: Option<OwnedFd>,
+        sink: Sink<'a>,
+        limit: u64,
+    ) -> io::Result<Self> {
+        let watch = |fd| readiness::watch(fd, Interest::READABLE);
+        let open = [true, stderr.is_some()];
+        let pipes = [Some(watch(stdout)?), stderr.map(watch).transpose()?];
+        let chunk = Vec::with_capacity(CHUNK);
+        Ok(Outputs { pipes, open, chunk, sink, left: limit, truncated: false })
+    }
+
+    /// With a terminal, its master side.
+    pub fn stdout(&self) -> Option<BorrowedFd<'_>> {
+        self.pipes[0].as_ref().map(AsFd::as_fd)
+    }
+
+    /// Carries output, and returns only when the limit has been passed. Dropping it loses nothing.
+    pub async fn until_limit(&mut self) {
+        while !self.truncated {
+            if let Sink::Stream(streamer) = &self.sink {
+                streamer.room().await;
+            }
+            let (index, mut ready) = tokio::select! {
+                ready = readable(&self.pipes[0], self.open[0]) => (0, ready),
+                ready = readable(&self.pipes[1], self.open[1]) => (1, ready),
+                () = self.sink.release_quiet() => continue,
+            };
+            match read(ready.get_inner(), &mut self.chunk) {
+                Read::Some => self.deliver(index),
+                // A hang-up stays ready for good, even if the tool opens its terminal again.
+                Read::Nothing if !ready.ready().is_read_closed() => ready.clear_ready(),
+                Read::Nothing | Read::End => self.open[index] = false,
+            }
+            // A tool that always has more must not keep the thread from the others.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Takes what the ended tool left in the pipes.
+    pub fn drain(&mut self) {
+        for index in 0..2 {
+            for _ in 0..LAST_CHUNKS {
+                let pipe = self.pipes[index].as_ref().filter(|_| !self.truncated);
+                match pipe.map(|pipe| read(pipe.get_ref(), &mut self.chunk)) {
+                    Some(Read::Some) => self.deliver(index),
+                    _ => break,
+                }
+            }
+        }
+    }
+
+    /// What was kept of stdout and stderr.
+    pub fn finish(self) -> [Vec<u8>; 2] {
+        match self.sink {
+            Sink::Keep(kept) => kept,
+            Sink::Stream(streamer) => {
+                // Output that was cut may end in the first part of a value.
+                if !self.truncated {
+                    streamer.finish();
+                }
+                Default::default()
+            }
+        }
+    }
+
+    fn deliver(&mut self, index: usize) {
+        self.truncated = self.chunk.len() as u64 > self.left;
+        let bytes = &self.chunk[..self.left.min(self.chunk.len() as u64) as usize];
+        self.left -= bytes.len() as u64;
+        match &mut self.sink {
+            Sink::Keep(kept) => kept[index].extend_from_slice(bytes),
+            Sink::Stream(streamer) => streamer.send(index, bytes),
+        }
+    }
+}
+
+enum Read {
+    Some,
+    Nothing,
+    End,
+}
+
+fn read(pipe: &OwnedFd, chunk: &mut Vec<u8>) -> Read {
+    chunk.clear();
+    match rustix::io::read(pipe, rustix::buffer::spare_capacity(chunk)) {
+        Ok(1..) => Read::Some,
+        Err(Errno::AGAIN) => Read::Nothing,
+        // A terminal ends with EIO.
+        Ok(0) | Err(_) => Read::End,
+    }
+}
+
+async fn readable(pipe: &Option<AsyncFd<OwnedFd>>, open: bool) -> AsyncFdReadyGuard<'_, OwnedFd> {
+    if let Some(pipe) = pipe.as_ref().filter(|_| open)
+        && let Ok(ready) = pipe.readable().await
+    {
+        return ready;
+    }
+    std::future::pending().await
+}
+
+/// The violation of output past `limit` bytes.
+pub fn too_much(limit: u64, hint: &str) -> Violation {
+    let size = match limit.trailing_zeros() {
+        20..64 => format!("{}MB", limit >> 20),
+        10..20 => format!("{}KB", limit >> 10),
+        _ => format!("{limit} bytes"),
+    };
+    let message = format!("Limit exceeded: the output is larger than {size}");
+    Violation::new(Rule::MaxOutputSize, "write", "output", message, hint)
+}

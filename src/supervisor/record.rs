@@ -1,0 +1,120 @@
+//! Masking, auditing and counting one call.
+
+use std::sync::Mutex;
+
+use super::approvals::Approver;
+use super::life::Life;
+use super::refusal::Refusal;
+use super::{Supervisor, lock, ttl};
+use crate::audit::{self, AuditError, Trail};
+use crate::mask::Masker;
+use crate::metrics::Answered;
+use crate::policy::{Policy, Route};
+use crate::protocol::{Tool, ToolResult};
+use crate::state::SessionHold;
+
+/// A session's masker, whose table is kept from expiring.
+#[derive(Default)]
+pub struct Masking {
+    pub masker: Masker,
+    _session: Option<SessionHold>,
+}
+
+impl Masking {
+    pub fn of(supervisor: &Supervisor, route: &Route) -> Result<Masking, Refusal> {
+        let (rules, state, agent) = (&route.rules.masking, &supervisor.state, &route.agent.id);
+        if rules.detectors.is_empty() && rules.patterns.is_empty() {
+            return Ok(Masking::default());
+        }
+        let session = route.session.as_ref().map(|key| {
+            state.hold_session(agent, &key.text, supervisor.uid_of(route)?, ttl(&route.policy))
+        });
+        let session = session.transpose()?;
+        let masker = supervisor.tables.masker(
+            &rules.detectors,
+            rules.patterns.iter().map(|(name, source)| (name, source)),
+            session.as_ref().map(SessionHold::mask_dir).as_deref(),
+        );
+        Ok(Masking { masker: masker?, _session: session })
+    }
+}
+
+/// What one call leaves behind.
+pub struct Record<'a> {
+    life: &'a Life,
+    /// Absent when the call could not be routed.
+    route: Option<&'a Route>,
+    pub masker: &'a Masker,
+    pub trail: Mutex<Trail>,
+}
+
+impl<'a> Record<'a> {
+    pub fn new(
+        life: &'a Life,
+        policy: &Policy,
+        route: Option<&'a Route>,
+        masker: &'a Masker,
+    ) -> Record<'a> {
+        let caller = audit::Caller {
+            client: audit::Client { uid: life.call.uid, pid: life.connection.pid },
+            agent: route.map(|route| route.agent.id.as_str()),
+            session: route.and_then(|route| Some(route.session.as_ref()?.text.as_str())),
+            policy: &policy.digest,
+        };
+        let trail = life.supervisor.audit.call(caller, &life.request, masker.detectors());
+        Record { life, route, masker, trail: Mutex::new(trail) }
+    }
+
+    /// Records that the tool is about to run. On an error it must not.
+    pub fn start(&self, approvers: &[Approver]) -> Result<(), Refusal> {
+        self.write(|trail| trail.start(&names(approvers))).map_err(Refusal::unavailable)
+    }
+
+    pub fn confirmed(&self, approvers: &[Approver]) {
+        lock(&self.trail).approved(&names(approvers));
+    }
+
+    /// Gives the result that may be sent.
+    pub fn finish(&self, mut result: ToolResult) -> ToolResult {
+        self.masker.mask_result(&mut result);
+        if let Err(error) = self.write(|trail| trail.finish(&result)) {
+            let ran = if result.usage.is_some() {
+                "; the tool ran, but its result is withheld"
+            } else {
+                ""
+            };
+            let refusal = Refusal::unavailable(format!("{error}{ran}"));
+            result =
+                ToolResult { sandbox: result.sandbox, ..refusal.into_result(result.tool_call_id) };
+        }
+        let session = self.route.and_then(|route| route.session.as_ref());
+        let agent = self.route.map(|route| route.agent.id.as_str());
+        let source = match session {
+            Some(key) => format!("session {}", self.masker.detectors().redact(&key.text)),
+            None => format!("user {} as agent {}", self.life.call.uid, agent.unwrap_or("(none)")),
+        };
+        self.life.supervisor.metrics.call(Answered {
+            agent,
+            tool: Tool::named(&self.life.request.tool),
+            source: &source,
+            result: &result,
+            elapsed: self.life.call.arrived.elapsed(),
+        });
+        result
+    }
+
+    fn write(
+        &self,
+        write: impl FnOnce(&mut Trail) -> Result<(), AuditError>,
+    ) -> Result<(), AuditError> {
+        let supervisor = &self.life.supervisor;
+        let write = || write(&mut lock(&self.trail));
+        let waits_for_disk = supervisor.policy().settings.audit.sync;
+        let written = if waits_for_disk { tokio::task::block_in_place(write) } else { write() };
+        written.inspect_err(|_| supervisor.metrics.audit_failure())
+    }
+}
+
+fn names(approvers: &[Approver]) -> Vec<String> {
+    approvers.iter().map(Approver::to_string).collect()
+}

@@ -1,0 +1,91 @@
+//! A streaming call's `tool-output` lines.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use tokio::time::Instant;
+
+use super::life::Life;
+use super::lock;
+use super::outbox::{Outbox, STREAM_BACKLOG};
+use super::record::Record;
+use crate::mask::OutputStream;
+use crate::protocol::Stream;
+
+/// Masks a call's output, and sends it.
+pub struct Streamer<'a> {
+    outbox: &'a Outbox,
+    record: &'a Record<'a>,
+    /// For stdout and stderr.
+    lanes: [Lane; 2],
+}
+
+struct Lane {
+    stream: Stream,
+    /// A line, up to its data.
+    head: String,
+    mask: OutputStream,
+    /// When to send what `mask` holds back, if nothing more comes.
+    release: Option<Instant>,
+}
+
+impl<'a> Streamer<'a> {
+    pub fn new(life: &'a Life, record: &'a Record<'a>) -> Self {
+        let lanes = [Stream::Stdout, Stream::Stderr].map(|stream| {
+            let (id, name) = (serde_json::json!(life.call.tool_call_id), serde_json::json!(stream));
+            let head = format!(
+                r#"{{"type":"tool-output","payload":{{"toolCallId":{id},"stream":{name},"data":""#
+            );
+            Lane { stream, head, mask: record.masker.output_stream(), release: None }
+        });
+        Streamer { outbox: &life.connection.outbox, record, lanes }
+    }
+
+    /// Waits until the client has read most of what it was sent.
+    pub async fn room(&self) {
+        self.outbox.room(STREAM_BACKLOG).await;
+    }
+
+    pub fn send(&mut self, index: usize, bytes: &[u8]) {
+        if !self.record.masker.is_on() {
+            return self.emit(index, bytes);
+        }
+        let lane = &mut self.lanes[index];
+        let masked = lane.mask.push(bytes);
+        lane.release = lane.mask.patience().map(|patience| Instant::now() + patience);
+        self.emit(index, &masked);
+    }
+
+    /// Waits until an output that is held back has been quiet for long enough, and sends it.
+    pub async fn release_quiet(&mut self) {
+        let due = (0..2).filter_map(|index| Some((self.lanes[index].release?, index))).min();
+        let Some((time, index)) = due else { return std::future::pending().await };
+        tokio::time::sleep_until(time).await;
+        self.release(index);
+    }
+
+    pub fn finish(mut self) {
+        (0..2).for_each(|index| self.release(index));
+    }
+
+    fn release(&mut self, index: usize) {
+        if self.lanes[index].release.take().is_some() {
+            let rest = self.lanes[index].mask.finish();
+            self.emit(index, &rest);
+        }
+    }
+
+    /// Base64 needs no escaping, so this skips the serializer's pass over it.
+    fn emit(&self, index: usize, bytes: &[u8]) {
+        const TAIL: &str = "\"}}\n";
+        if bytes.is_empty() {
+            return;
+        }
+        let Lane { stream, head, .. } = &self.lanes[index];
+        lock(&self.record.trail).output(*stream, bytes);
+        let mut line = String::with_capacity(head.len() + bytes.len().div_ceil(3) * 4 + TAIL.len());
+        line.push_str(head);
+        BASE64.encode_string(bytes, &mut line);
+        line.push_str(TAIL);
+        self.outbox.send_line(line.into_bytes());
+    }
+}
