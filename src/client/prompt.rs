@@ -45,9 +45,6 @@ pub fn describe(question: &ApprovalRequest) -> String {
         add("workspace:", workspace);
     }
     add("because:", &question.why);
-    if question.kind == ApprovalKind::Delete {
-        add("covers:", "every delete that this call makes");
-    }
     text
 }
 

@@ -122,7 +122,7 @@ struct Relay<'a> {
     receiver: Receiver,
     outputs: Outputs<'a>,
     manner: Manner,
-    /// An answer has been sent, and its reply is still to come.
+    /// This client has answered a question.
     answered: bool,
 }
 
@@ -142,17 +142,12 @@ impl Relay<'_> {
             Reply::ToolOutput { stream, data, .. } => self.deliver(stream, &data)?,
             Reply::ToolInputAck { bytes, .. } => self.link.window.acknowledge(bytes),
             Reply::ApprovalRequest(question) => return self.answer(&question),
-            Reply::ApprovalResult { approval_id, approved, remaining } => {
-                let ours = std::mem::take(&mut self.answered);
-                if ours && approved && remaining > 0 {
-                    let id = printable(&approval_id);
-                    self.note(&format!(
-                        "waiting for another approver to run `paddock approve {id}`"
-                    ));
-                }
+            Reply::ApprovalResult { approval_id, approved: true, remaining: 1.. } => {
+                let id = printable(&approval_id);
+                self.note(&format!("waiting for another approver to run `paddock approve {id}`"));
             }
             // Somebody else settled the question first, or has yet to: the result will tell.
-            Reply::Error(failure) if std::mem::take(&mut self.answered) => {
+            Reply::Error(failure) if self.answered => {
                 self.note(&printable(&failure.message));
             }
             Reply::Error(failure) => return Err(Error::Refused(failure)),
@@ -188,6 +183,7 @@ impl Relay<'_> {
             }
         };
         if let Some(approved) = answer {
+            self.answered = true;
             let approval_id = question.approval_id.clone();
             self.link.tell(Request::ApprovalResponse { approval_id, approved, approver: None });
         }
@@ -196,7 +192,6 @@ impl Relay<'_> {
                 return Ok(Some(result));
             }
         }
-        self.answered = answer.is_some();
         Ok(None)
     }
 

@@ -53,9 +53,6 @@ pub(super) fn lines(result: &ToolResult, stopped_here: bool) -> String {
     if !explained {
         add(error.code.name(), &error.message);
     }
-    if let Some(id) = error.approval_id.as_ref().filter(|id| !error.message.contains(*id)) {
-        add("hint", &format!("an approver can allow it with `paddock approve {id}`"));
-    }
     lines
 }
 

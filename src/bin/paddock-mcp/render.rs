@@ -37,9 +37,13 @@ fn verdict(result: &ToolResult) -> Vec<String> {
             Some(cause) => violations[..=cause].rotate_right(1),
             None => lines.push(line(error.code.name(), &error.message)),
         }
-        if let Some(id) = &error.approval_id {
+        // A private supervisor has no operators, and its messages name no id.
+        let is_named = |id: &&String| {
+            error.message.contains(*id) || violations.iter().any(|it| it.hint.contains(*id))
+        };
+        if let Some(id) = error.approval_id.as_ref().filter(is_named) {
             let hint = format!(
-                "once an approver has run `paddock approve {id}`, make the same call again"
+                "once an approver has run `paddock approve {id}`, make the same call again: the id is sent for you"
             );
             lines.push(line("hint", &hint));
         }
