@@ -54,6 +54,9 @@ fn a_python_prompt_edits_lines_and_takes_ctrl_c_and_ctrl_d() {
     tmux.await_prompt("waiting");
     tmux.key("C-c");
     tmux.await_prompt("KeyboardInterrupt\n>>>");
+    // Python would exit by SIGINT if its last statement had been interrupted.
+    tmux.enter("1 + 1");
+    tmux.await_prompt("2\n>>>");
     tmux.key("C-d");
     tmux.assert_status(0);
     assert!(!tmux.screen().contains("paddock: "), "{}", tmux.screen());
