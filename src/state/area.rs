@@ -1,7 +1,7 @@
 //! A folder whose contents expire when unused: a session's, or a private memory's.
 //!
 //! The folder is root's and out of every tool's sight. Its modification time is its last use. A call holds a shared
-//! `flock` on it and expiry takes an exclusive one, so nothing expires in use, even across processes.
+//! `flock` on it and expiry takes an exclusive one, so nothing expires in use.
 
 use std::io;
 use std::os::fd::OwnedFd;

@@ -14,15 +14,11 @@ use super::{At, Error, names};
 /// The version of the layout.
 pub(super) const FORMAT: u32 = 1;
 
-pub(super) fn open(path: &Path, alone: bool) -> Result<(PathBuf, OwnedFd), Error> {
+pub(super) fn open(path: &Path) -> Result<(PathBuf, OwnedFd), Error> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
     let root = made.and_then(|()| path.canonicalize()).at("make state directory", path)?;
     let dir = open_folder(&root).at("open state directory", &root)?;
-    let lock = match alone {
-        true => FlockOperation::NonBlockingLockExclusive,
-        false => FlockOperation::NonBlockingLockShared,
-    };
-    match fs::flock(&dir, lock) {
+    match fs::flock(&dir, FlockOperation::NonBlockingLockExclusive) {
         Err(Errno::WOULDBLOCK) => return Err(Error::Locked(root)),
         locked => locked.at("lock", &root)?,
     }

@@ -41,6 +41,7 @@ pub struct Lease {
     session: Option<Area>,
     private: Option<Area>,
     quota: Option<Quota>,
+    unconfined_root: Option<PathBuf>,
 }
 
 /// Keeps a session, and so its mask table, from expiring.
@@ -79,10 +80,20 @@ impl State {
         if let Some(violation) = writes.and_then(|scope| refuse_write(&visit, scope)) {
             return Err(Error::Refused(violation.into()));
         }
+        let uses_memory =
+            matches!(visit.args, ToolArgs::MemoryWrite(_) | ToolArgs::MemorySearch(_));
+        let unconfined_root =
+            (uses_memory && !visit.plan.confined).then(|| self.path().join(names::MEMORY));
         let team = visit.team.map(Into::into);
         let memory = Memory { agent: visit.agent.into(), team, shelves: Vec::new() };
-        let mut lease =
-            Lease { folders: Vec::new(), memory, session: None, private: None, quota: None };
+        let mut lease = Lease {
+            folders: Vec::new(),
+            memory,
+            session: None,
+            private: None,
+            quota: None,
+            unconfined_root,
+        };
         let root = self.path();
         if let Some(key) = visit.session {
             lease.add_session(root, &visit, key)?;
@@ -139,6 +150,11 @@ impl Lease {
     /// For [`crate::sandbox::Place::folders`]. A parent comes before what lies in it.
     pub fn folders(&self) -> Vec<Folder> {
         self.folders.clone()
+    }
+
+    /// Where a memory tool starts in mode `off`, which mounts nothing. Only root can get there.
+    pub fn builtin_cwd(&self) -> Option<PathBuf> {
+        self.unconfined_root.clone()
     }
 
     /// What to send to a built-in tool.
@@ -221,7 +237,9 @@ impl Lease {
         }
         let writable = holds == Holds::Notes
             || matches!(visit.args, ToolArgs::MemoryWrite(args) if args.scope == scope);
-        let path = if visit.plan.confined { &target } else { &source }.clone();
+        let from_root =
+            self.unconfined_root.as_ref().and_then(|root| source.strip_prefix(root).ok());
+        let path = from_root.unwrap_or(&target).to_owned();
         self.memory.shelves.push(Shelf { scope, path, holds });
         self.folders.push(Folder { source, target, writable });
     }

@@ -81,16 +81,7 @@ struct Inner {
 impl State {
     /// Opens the state directory, making it if need be, and locks it against any other supervisor.
     pub fn open(path: &Path) -> Result<State, Error> {
-        State::lock(path, true)
-    }
-
-    /// Opens a state directory that several one-call supervisors may use at once, but not beside [`State::open`].
-    pub fn open_shared(path: &Path) -> Result<State, Error> {
-        State::lock(path, false)
-    }
-
-    fn lock(path: &Path, alone: bool) -> Result<State, Error> {
-        let (root, dir) = directory::open(path, alone)?;
+        let (root, dir) = directory::open(path)?;
         let uids = Mutex::new(uids::load(&root)?);
         Ok(State(Arc::new(Inner { root, dir, uids, usage: usage::Ledger::default() })))
     }

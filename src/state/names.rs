@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 
 pub(super) const SESSIONS: &str = "sessions";
 pub(super) const TRASH: &str = "trash";
+pub(super) const MEMORY: &str = "memory";
 pub(super) const GLOBAL: &str = "memory/global";
 pub(super) const TEAMS: &str = "memory/teams";
 pub(super) const PRIVATE: &str = "memory/private";
@@ -15,7 +16,7 @@ pub(super) const ARCHIVE: &str = "memory/archive";
 pub(super) const SKELETON: &[(&str, u32)] = &[
     (SESSIONS, 0o700),
     (TRASH, 0o700),
-    ("memory", 0o711),
+    (MEMORY, 0o711),
     (GLOBAL, 0o755),
     (TEAMS, 0o711),
     (PRIVATE, 0o711),

@@ -5,10 +5,8 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::PoisonError;
 
-use rustix::fs::{FlockOperation, flock};
-
-use super::directory::{open_folder, store};
-use super::{At, Error, State, names};
+use super::directory::store;
+use super::{At, Error, State};
 
 const FILE: &str = "uids.json";
 
@@ -35,21 +33,14 @@ impl State {
         if let Some(uid) = known.get(agent) {
             return Ok(*uid);
         }
-        // One-call supervisors share the directory, so the file is read again under a lock.
-        let sessions = self.path().join(names::SESSIONS);
-        let guard = open_folder(&sessions).at("open", &sessions)?;
-        flock(&guard, FlockOperation::LockExclusive).at("lock", &sessions)?;
-        let mut stored = load(self.path())?;
-        if !stored.contains_key(agent) {
-            let taken: HashSet<u32> = stored.values().copied().chain([0]).collect();
-            let free = range.into_iter().find(|uid| !taken.contains(uid));
-            stored.insert(agent.into(), free.ok_or_else(|| Error::NoUid(agent.into()))?);
-            let path = self.path().join(FILE);
-            let json =
-                serde_json::to_vec_pretty(&BTreeMap::from_iter(&stored)).at("write", &path)?;
-            store(&path, &json).at("write", &path)?;
-        }
-        *known = stored;
-        Ok(known[agent])
+        let taken: HashSet<u32> = known.values().copied().chain([0]).collect();
+        let free = range.into_iter().find(|uid| !taken.contains(uid));
+        let uid = free.ok_or_else(|| Error::NoUid(agent.into()))?;
+        let stored = known.iter().map(|(agent, uid)| (agent.as_str(), *uid)).chain([(agent, uid)]);
+        let path = self.path().join(FILE);
+        let json = serde_json::to_vec_pretty(&BTreeMap::from_iter(stored)).at("write", &path)?;
+        store(&path, &json).at("write", &path)?;
+        known.insert(agent.into(), uid);
+        Ok(uid)
     }
 }

@@ -106,6 +106,7 @@ impl<'a> Run<'a> {
             hint: "ask for less with `limit`",
         };
         let ToolArgs::ExecuteCommand(command) = args else {
+            job.cwd = self.lease.builtin_cwd();
             let margin = self.record.masker.margin();
             let request = tools::Request { margin, ..self.lease.request(args, &self.plan) };
             let encoded = crunch(self.life.held.bytes(), || request.encode());

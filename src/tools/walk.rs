@@ -160,3 +160,36 @@ pub fn remove_tree(
     }
     std::fs::remove_dir(path).map_err(at_root)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_deep_folder_that_is_moved_does_not_lead_the_walk_outside() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (root, outside) = (scratch.path().join("root"), scratch.path().join("outside"));
+        let deep = root.join("d/".repeat(HELD + 5));
+        std::fs::create_dir_all(deep.join("bottom")).unwrap();
+        std::fs::create_dir(&outside).unwrap();
+        for file in [deep.with_file_name("z"), outside.join("z"), root.join("last")] {
+            std::fs::write(file, "").unwrap();
+        }
+
+        let mut walk = Walk::new(fs::open(&root, LIST, Mode::empty()).unwrap()).unwrap();
+        let mut files = Vec::new();
+        while let Some(step) = walk.step() {
+            match step {
+                Step::Entry(name, _) if name.as_c_str() == c"bottom" => {
+                    std::fs::rename(&deep, outside.join("moved")).unwrap();
+                }
+                Step::Entry(name, stat) if kind(&stat) == FileType::Directory => {
+                    walk.enter(&name).unwrap()
+                }
+                Step::Entry(name, _) => files.push(walk.path_of(&name)),
+                Step::Left(_) => {}
+            }
+        }
+        assert_eq!(files, [Path::new("last")]);
+    }
+}

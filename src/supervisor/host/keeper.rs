@@ -140,11 +140,12 @@ fn become_tool(order: &Order, stdio: &[OwnedFd; 3], builtin: fn() -> i32) -> i32
     let home = user.as_ref().map(|user| user.dir.clone()).filter(|home| home.is_dir());
     let home = home.unwrap_or(PathBuf::from("/"));
     let cwd = home.join(order.cwd.as_deref().unwrap_or(&home));
+    let entered = order.own_cwd.then(|| std::env::set_current_dir(&cwd));
     if let Err(error) = prepare(order, stdio) {
         eprintln!("paddock: cannot become user {}: {error}", order.uid);
         return 126;
     }
-    if let Err(error) = std::env::set_current_dir(&cwd) {
+    if let Err(error) = entered.unwrap_or_else(|| std::env::set_current_dir(&cwd)) {
         eprintln!("paddock: cannot enter {}: {error}", cwd.display());
         return 126;
     }

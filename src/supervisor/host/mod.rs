@@ -35,6 +35,8 @@ pub const KEEPER_COMMAND: &str = "__keeper";
 struct Order {
     work: Work,
     cwd: Option<PathBuf>,
+    /// `cwd` is Paddock's own choice for its own code, and is entered before privilege is dropped.
+    own_cwd: bool,
     env: BTreeMap<String, String>,
     uid: u32,
     gid: u32,
@@ -93,6 +95,7 @@ async fn start(job: Job, caller: &Caller) -> io::Result<Running> {
     let quotas = job.plan.quotas;
     let workspace = job.place.workspace.map(|dir| dir.path);
     let order = Order {
+        own_cwd: job.work == Work::Builtin && job.cwd.is_some(),
         work: job.work,
         cwd: [workspace, job.cwd].into_iter().flatten().reduce(|base, cwd| base.join(cwd)),
         env: job.plan.env.clone(),
