@@ -2,8 +2,10 @@
 
 pub mod audit;
 pub mod client;
+pub mod egress;
 pub mod mask;
 pub mod metrics;
+pub mod monitor;
 pub mod policy;
 pub mod protocol;
 pub mod sandbox;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use paddock::policy::Widening;
-use paddock::{sandbox, supervisor, tools};
+use paddock::{egress, sandbox, supervisor, tools};
 
 use cli::{Cli, Command, Serve};
 
@@ -16,6 +16,7 @@ const BAD_POLICY: u8 = 78;
 fn main() -> ExitCode {
     match std::env::args_os().nth(1).as_ref().and_then(|word| word.to_str()) {
         Some(sandbox::SPAWNER_COMMAND) => sandbox::spawner_main(tools::main),
+        Some(egress::WORKER_COMMAND) => egress::worker_main(),
         Some(supervisor::KEEPER_COMMAND) => return supervisor::keeper_main(tools::main),
         _ => {}
     }

@@ -1,0 +1,44 @@
+//! What one call may ask of the worker.
+
+use std::time::Duration;
+
+use crate::protocol::{Rule, Violation};
+
+/// Connections open at once.
+pub const CONNECTIONS: usize = 1024;
+/// Different names looked up.
+pub const NAMES: usize = 4096;
+/// Different pairs of host and port connected to.
+pub const DESTINATIONS: usize = 1024;
+/// Bytes in a ClientHello or in the head of a request.
+pub const HEAD_BYTES: usize = 64 << 10;
+/// Fields in the head of a request.
+pub const HEAD_FIELDS: usize = 256;
+/// Upstream lookups at once; more wait their turn.
+pub const LOOKUPS: usize = 8;
+
+/// How long a first `connect` is held so that it can fail as the real one does. A later failure is a reset.
+pub const CONNECT_WAIT: Duration = Duration::from_millis(100);
+/// How long a host, or a proxy, has to accept a connection.
+pub const DIAL_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long what a tool sent is still forwarded after the call has ended.
+pub const DRAIN: Duration = Duration::from_secs(2);
+
+/// The violation of going past `limit` of `what`.
+pub(crate) fn exceeded(
+    operation: &str,
+    target: &dyn ToString,
+    limit: usize,
+    what: &str,
+) -> Violation {
+    let target = target.to_string();
+    let message =
+        format!("Network access denied: {target} is past the limit of {limit} {what} in one call");
+    Violation::new(
+        Rule::NetworkHost,
+        operation,
+        target,
+        message,
+        "use fewer, or split the work into several calls",
+    )
+}

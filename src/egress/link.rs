@@ -1,0 +1,148 @@
+//! One call's channel to the worker, from the supervisor's side. What comes back is bounded, since the worker reads
+//! a tool's bytes.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread::JoinHandle;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
+use rustix::net::{Shutdown, shutdown};
+
+use super::process::PATIENCE;
+use super::wire::{self, Event, Order, Setup, Transport, Verdict};
+use super::{Egress, limits};
+use crate::policy::network::{Name, NetworkPlan};
+use crate::protocol::{Contact, Violation};
+
+/// Takes a call's violations.
+pub type Report = Arc<dyn Fn(Violation) + Send + Sync>;
+
+/// What a call has done, kept here so that it outlives a worker.
+#[derive(Default)]
+pub struct History {
+    names: Vec<Name>,
+    contacts: BTreeMap<(String, u16), Contact>,
+}
+
+impl History {
+    pub fn into_contacts(self) -> Vec<Contact> {
+        self.contacts.into_values().collect()
+    }
+
+    fn add(&mut self, more: Contact) {
+        let key = (more.host.clone(), more.port);
+        if let Some(total) = self.contacts.get_mut(&key) {
+            total.connections = total.connections.saturating_add(more.connections);
+            total.bytes_sent = total.bytes_sent.saturating_add(more.bytes_sent);
+            total.bytes_received = total.bytes_received.saturating_add(more.bytes_received);
+        } else if self.contacts.len() < limits::DESTINATIONS {
+            self.contacts.insert(key, more);
+        }
+    }
+}
+
+/// A call that a worker serves. Dropping it resets the call's connections.
+pub struct Link {
+    channel: Arc<OwnedFd>,
+    verdicts: Receiver<Verdict>,
+    reader: Option<JoinHandle<History>>,
+}
+
+impl Link {
+    /// Has the worker answer on `resolver`. `history` is taken, and comes back from [`Link::finish`].
+    pub fn open(
+        egress: &Egress,
+        plan: &Arc<NetworkPlan>,
+        resolver: OwnedFd,
+        history: &mut History,
+        report: Report,
+    ) -> io::Result<Link> {
+        let mut setup = File::from(memfd_create("paddock-egress", MemfdFlags::CLOEXEC)?);
+        setup.write_all(&serde_json::to_vec(&Setup {
+            plan: plan.clone(),
+            names: history.names.clone(),
+        })?)?;
+        setup.rewind()?;
+        let (ours, theirs) = wire::pair()?;
+        set_socket_timeout(&ours, Timeout::Send, Some(PATIENCE))?;
+        egress.attach([theirs.as_fd(), resolver.as_fd(), setup.as_fd()])?;
+
+        let channel = Arc::new(ours);
+        let (answer, verdicts) = sync_channel(1);
+        let (events, history) = (channel.clone(), std::mem::take(history));
+        let reader = std::thread::Builder::new().name("egress-link".into());
+        let reader = reader.spawn(move || read(&events, history, &answer, &report))?;
+        Ok(Link { channel, verdicts, reader: Some(reader) })
+    }
+
+    /// Whether the worker is gone, and the call's listeners with it.
+    pub fn is_broken(&self) -> bool {
+        hung_up(&*self.channel)
+    }
+
+    /// Asks about an attempt on `to`. A refusal has been reported when this returns.
+    pub fn ask(&self, to: SocketAddr, transport: Transport) -> io::Result<Verdict> {
+        wire::send(&self.channel, &Order::Ask(to, transport), &[])?;
+        self.verdicts.recv_timeout(PATIENCE).map_err(|_| {
+            self.cut();
+            io::Error::other("the egress worker did not answer")
+        })
+    }
+
+    /// Gives the worker the socket that listens on `at`.
+    pub fn listen(&self, at: SocketAddr, listener: OwnedFd) -> io::Result<()> {
+        wire::send(&self.channel, &Order::Listen(at), &[listener.as_fd()])
+    }
+
+    /// Lets the worker deliver what the tool sent, and waits for its last reports.
+    pub fn finish(mut self) -> History {
+        if wire::send(&self.channel, &Order::Finish, &[]).is_ok() {
+            // No verdict is due, so this ends when the reader does.
+            self.verdicts.recv_timeout(limits::DRAIN + PATIENCE).ok();
+        }
+        self.cut();
+        self.reader.take().and_then(|reader| reader.join().ok()).unwrap_or_default()
+    }
+
+    fn cut(&self) {
+        shutdown(&self.channel, Shutdown::Both).ok();
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.cut();
+    }
+}
+
+fn read(
+    channel: &OwnedFd,
+    mut history: History,
+    answer: &SyncSender<Verdict>,
+    report: &Report,
+) -> History {
+    while let Ok(Some((event, _))) = wire::receive(channel) {
+        match event {
+            Event::Verdict(verdict) if answer.try_send(verdict).is_ok() => {}
+            Event::Named(name) if history.names.len() < limits::NAMES => history.names.push(name),
+            Event::Refused(violation) => report(violation),
+            Event::Traffic(contact) => history.add(contact),
+            Event::Verdict(_) | Event::Named(_) => break,
+        }
+    }
+    shutdown(channel, Shutdown::Both).ok();
+    history
+}
+
+/// Whether the other end of `socket` is closed.
+pub(super) fn hung_up(socket: &OwnedFd) -> bool {
+    let mut watched = [PollFd::new(socket, PollFlags::empty())];
+    poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+}

@@ -1,0 +1,88 @@
+//! Keeping a worker alive, from the supervisor's side.
+
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
+
+use super::{WORKER_COMMAND, wire};
+
+/// A worker that takes longer than this over a message is not working.
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+/// The pause before a killed worker is replaced, unless a call needs one sooner.
+const RESTART_DELAY: Duration = Duration::from_millis(200);
+
+/// The egress worker. It starts when a call first uses the network, and ends when this is dropped or the supervisor dies.
+pub struct Egress {
+    worker: Arc<Worker>,
+}
+
+/// The socket that is the worker's stdin.
+#[derive(Default)]
+struct Worker(Mutex<Option<OwnedFd>>);
+
+impl Egress {
+    /// Starts no process yet.
+    pub fn start() -> io::Result<Egress> {
+        Ok(Egress { worker: Arc::default() })
+    }
+
+    /// Hands a new call to the worker, starting one if none is alive.
+    pub(super) fn attach(&self, descriptors: [BorrowedFd; 3]) -> io::Result<()> {
+        let mut control = self.worker.control();
+        match control.as_ref().map(|control| wire::send(control, &wire::Attach, &descriptors)) {
+            Some(Ok(())) => Ok(()),
+            Some(Err(error)) if !is_gone(&error) => Err(error),
+            _ => wire::send(control.insert(self.worker.spawn()?), &wire::Attach, &descriptors),
+        }
+    }
+}
+
+impl Worker {
+    fn control(&self) -> MutexGuard<'_, Option<OwnedFd>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn spawn(self: &Arc<Self>) -> io::Result<OwnedFd> {
+        let (ours, theirs) = wire::pair()?;
+        set_socket_timeout(&ours, Timeout::Send, Some(PATIENCE))?;
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("paddockd").arg(WORKER_COMMAND).current_dir("/").process_group(0);
+        // With no search domains, the name that was checked is the only one looked up.
+        command.env_clear().env("LOCALDOMAIN", ".");
+        let child = command.stdin(theirs).stdout(Stdio::null()).spawn()?;
+        let worker = Arc::downgrade(self);
+        std::thread::Builder::new()
+            .name("egress-keeper".into())
+            .spawn(move || keep(child, &worker))?;
+        Ok(ours)
+    }
+}
+
+/// Reaps the worker. One that was killed is replaced; one that gave up by itself is tried again by the next call.
+fn keep(mut child: Child, worker: &Weak<Worker>) {
+    let Some(status) = child.wait().ok().filter(|status| !status.success()) else { return };
+    tracing::warn!(
+        "the egress worker ended ({status}); the connections that it carried were reset"
+    );
+    if status.signal().is_none() {
+        return;
+    }
+    std::thread::sleep(RESTART_DELAY);
+    let Some(worker) = worker.upgrade() else { return };
+    let mut control = worker.control();
+    if control.as_ref().is_none_or(super::link::hung_up) {
+        let started = worker.spawn();
+        *control = started
+            .inspect_err(|error| tracing::error!("cannot restart the egress worker: {error}"))
+            .ok();
+    }
+}
+
+fn is_gone(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset)
+}

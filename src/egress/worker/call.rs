@@ -1,0 +1,159 @@
+//! One call, as the worker sees it.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::errno::Errno;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::net::UdpSocket;
+use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::dial::{Dialling, dial};
+use super::names::{self, Names};
+use super::relay;
+use super::route::{self, Route, Unroutable};
+use super::traffic::Traffic;
+use crate::egress::limits;
+use crate::egress::wire::{self, Event, Order, Setup, Transport, Verdict};
+use crate::policy::network::{Destination, Host, NetworkPlan};
+use crate::protocol::{Rule, Violation};
+use crate::sys::readiness;
+
+/// The most traffic that a result can miss when a worker is killed.
+const TRAFFIC_INTERVAL: Duration = Duration::from_secs(1);
+
+/// What the tasks of one call share.
+pub struct Call {
+    pub plan: Arc<NetworkPlan>,
+    pub names: Names,
+    pub traffic: Traffic,
+    pub connections: Arc<Semaphore>,
+    ended: watch::Sender<bool>,
+    channel: AsyncFd<OwnedFd>,
+}
+
+/// Serves one call until it finishes or its channel closes. Every socket of the call is closed then.
+pub async fn serve(descriptors: Vec<OwnedFd>) -> io::Result<()> {
+    let [channel, resolver, setup] = descriptors.try_into().map_err(|_| Errno::EMFILE)?;
+    let setup: Setup = serde_json::from_str(&io::read_to_string(File::from(setup))?)?;
+    rustix::io::ioctl_fionbio(&channel, true)?;
+    let call = Arc::new(Call {
+        plan: setup.plan,
+        names: Names::new(setup.names),
+        traffic: Traffic::default(),
+        connections: Arc::new(Semaphore::new(limits::CONNECTIONS)),
+        ended: watch::Sender::new(false),
+        channel: readiness::watch(channel, Interest::READABLE | Interest::WRITABLE)?,
+    });
+    let mut background = JoinSet::new();
+    background.spawn(names::answer_queries(call.clone(), UdpSocket::from_std(resolver.into())?));
+    background.spawn(call.clone().report_traffic_until_ended());
+
+    let mut listeners = JoinSet::new();
+    // Each has been allowed and waits for its listener.
+    let mut asked = HashMap::new();
+    loop {
+        match call.channel.async_io(Interest::READABLE, |channel| wire::receive(channel)).await? {
+            Some((Order::Ask(at, transport), _)) => {
+                asked.clear();
+                let verdict = call.ask(at, transport).await.map(|opened| asked.insert(at, opened));
+                call.send(Event::Verdict(verdict.err().unwrap_or(Verdict::Relay))).await;
+            }
+            Some((Order::Listen(at), mut descriptors)) => {
+                let (route, first) = asked.remove(&at).ok_or(Errno::EPROTO)?;
+                let listener =
+                    readiness::watch(descriptors.pop().ok_or(Errno::EMFILE)?, Interest::READABLE)?;
+                listeners.spawn(relay::accept(call.clone(), listener, route, first));
+            }
+            Some((Order::Finish, _)) => break,
+            None => return Ok(()),
+        }
+    }
+    call.ended.send_replace(true);
+    timeout(limits::DRAIN, listeners.join_all()).await.ok();
+    background.join_all().await;
+    call.report_traffic().await;
+    for violation in call.names.unused_refusals(&call.plan).await {
+        call.refuse(violation).await;
+    }
+    Ok(rustix::net::shutdown(&call.channel, rustix::net::Shutdown::Both)?)
+}
+
+impl Call {
+    /// Tells the supervisor. If that is gone, the call is about to end anyway.
+    pub async fn send(&self, event: Event) {
+        self.channel
+            .async_io(Interest::WRITABLE, |channel| wire::send(channel, &event, &[]))
+            .await
+            .ok();
+    }
+
+    pub async fn refuse(&self, violation: Violation) {
+        self.send(Event::Refused(violation)).await;
+    }
+
+    /// Completes once the tool is gone.
+    pub async fn ended(&self) {
+        self.ended.subscribe().wait_for(|ended| *ended).await.ok();
+    }
+
+    /// Decides an attempt on `at`, and starts dialling so that a host that refuses at once fails the tool's `connect`.
+    async fn ask(
+        &self,
+        at: SocketAddr,
+        transport: Transport,
+    ) -> Result<(Arc<Route>, Dialling), Verdict> {
+        let failed =
+            |error: io::Error| Verdict::Fail(error.raw_os_error().unwrap_or(libc::ECONNREFUSED));
+        let to = Destination {
+            host: self.names.host_at(at.ip()).await.ok_or(Verdict::Local)?,
+            port: at.port(),
+        };
+        let route = match transport {
+            Transport::Tcp => route::find(self, to).await,
+            Transport::Udp => Err(Unroutable::Refused(not_tcp(&to))),
+        };
+        let route = match route {
+            Ok(route) => Arc::new(route),
+            Err(Unroutable::Failed(error)) => return Err(failed(error)),
+            Err(Unroutable::Refused(violation)) => {
+                self.refuse(violation).await;
+                return Err(Verdict::Fail(libc::EACCES));
+            }
+        };
+        let mut dialling = dial(route.clone());
+        match timeout(limits::CONNECT_WAIT, &mut dialling).await {
+            Ok(Ok(stream)) => Ok((route, Box::pin(std::future::ready(Ok(stream))))),
+            Ok(Err(error)) => Err(failed(error)),
+            Err(_) => Ok((route, dialling)),
+        }
+    }
+
+    async fn report_traffic_until_ended(self: Arc<Self>) {
+        while timeout(TRAFFIC_INTERVAL, self.ended()).await.is_err() {
+            self.report_traffic().await;
+        }
+    }
+
+    async fn report_traffic(&self) {
+        for contact in self.traffic.take() {
+            self.send(Event::Traffic(contact)).await;
+        }
+    }
+}
+
+fn not_tcp(to: &Destination) -> Violation {
+    let rule =
+        if matches!(to.host, Host::Name(_)) { Rule::NetworkHost } else { Rule::NetworkAddress };
+    let message = format!("Network access denied: {to} cannot be reached over UDP");
+    let hint = "only TCP leaves a sandbox; look names up with the system's resolver";
+    Violation::new(rule, "send", to.to_string(), message, hint)
+}

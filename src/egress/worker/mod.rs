@@ -1,0 +1,50 @@
+//! The worker process: it gives up its privileges, then serves each call that arrives on its stdin.
+
+mod call;
+mod confine;
+mod dial;
+mod names;
+mod pump;
+mod relay;
+mod route;
+mod traffic;
+
+use std::io;
+
+use super::limits;
+use super::wire::{self, Attach};
+
+/// The most threads that relay at once.
+const THREADS: usize = 4;
+
+/// The worker's whole life. It ends when the supervisor closes its stdin.
+pub fn worker_main() -> ! {
+    let status = match serve() {
+        Ok(()) => 0,
+        Err(error) => {
+            eprintln!("paddockd: egress worker: {error}");
+            1
+        }
+    };
+    std::process::exit(status)
+}
+
+fn serve() -> Result<(), Box<dyn std::error::Error>> {
+    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(THREADS));
+    confine::confine()?;
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime
+        .worker_threads(threads)
+        .max_blocking_threads(128 * limits::LOOKUPS)
+        .thread_name("paddock-egress");
+    // Dropping a runtime would wait for lookups.
+    let runtime = std::mem::ManuallyDrop::new(runtime.enable_io().enable_time().build()?);
+    while let Some((Attach, descriptors)) = wire::receive(io::stdin())? {
+        runtime.spawn(async {
+            if let Err(error) = call::serve(descriptors).await {
+                eprintln!("paddockd: egress worker: a call lost its network: {error}");
+            }
+        });
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! The decision that is the boundary: which real addresses a destination may be dialled at.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+
+use nix::errno::Errno;
+use nix::ifaddrs::getifaddrs;
+
+use super::call::Call;
+use crate::policy::network::{Destination, Host, Proxy};
+use crate::protocol::Violation;
+
+/// An allowed destination and the way there.
+pub struct Route {
+    pub to: Destination,
+    pub way: Way,
+}
+
+pub enum Way {
+    /// The addresses that were checked, best first.
+    Direct(Vec<SocketAddr>),
+    /// The proxy, and what to ask it for.
+    Proxy(Proxy, Destination),
+}
+
+pub enum Unroutable {
+    Refused(Violation),
+    Failed(io::Error),
+}
+
+pub async fn find(call: &Call, to: Destination) -> Result<Route, Unroutable> {
+    let plan = &call.plan;
+    if let Some(violation) = plan.decide(&to).violation {
+        return Err(Unroutable::Refused(violation));
+    }
+    let (addresses, pin) = match &to.host {
+        Host::Address(address) => ([*address].into(), None),
+        Host::Name(name) => {
+            (call.names.addresses(plan, name).await.unwrap_or_default(), plan.pin(name))
+        }
+    };
+    let own = own_addresses().map_err(|errno| Unroutable::Failed(errno.into()))?;
+    let (mut allowed, mut refused) = (Vec::new(), None);
+    for address in addresses.iter() {
+        match plan.check_address(&to, *address, own.contains(address)) {
+            None => allowed.push(SocketAddr::new(*address, to.port)),
+            Some(violation) => refused = refused.or(Some(violation)),
+        }
+    }
+    let way = match (plan.proxy_for(&to), refused) {
+        // A proxy chooses among a name's addresses by itself, so each has to pass.
+        (Some(_), Some(violation)) => return Err(Unroutable::Refused(violation)),
+        (Some(proxy), None) => {
+            let host = pin.map_or(to.host.clone(), Host::from);
+            Way::Proxy(proxy.clone(), Destination { host, port: to.port })
+        }
+        (None, _) if !allowed.is_empty() => Way::Direct(allowed),
+        (None, Some(violation)) => return Err(Unroutable::Refused(violation)),
+        (None, None) => return Err(Unroutable::Failed(Errno::EHOSTUNREACH.into())),
+    };
+    Ok(Route { to, way })
+}
+
+fn own_addresses() -> Result<Vec<IpAddr>, Errno> {
+    let addresses = getifaddrs()?.filter_map(|interface| {
+        let address = interface.address?;
+        let v4 = address.as_sockaddr_in().map(|address| IpAddr::V4(address.ip()));
+        v4.or_else(|| address.as_sockaddr_in6().map(|address| IpAddr::V6(address.ip())))
+    });
+    Ok(addresses.collect())
+}

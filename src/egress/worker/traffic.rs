@@ -1,0 +1,37 @@
+//! Counting what each destination got and gave.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::policy::network::Destination;
+use crate::protocol::Contact;
+
+#[derive(Default)]
+pub struct Counters {
+    pub connections: AtomicU64,
+    pub sent: AtomicU64,
+    pub received: AtomicU64,
+}
+
+#[derive(Default)]
+pub struct Traffic(Mutex<HashMap<Destination, Arc<Counters>>>);
+
+impl Traffic {
+    pub fn counters(&self, to: &Destination) -> Arc<Counters> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(to.clone()).or_default().clone()
+    }
+
+    /// What has happened since the last time.
+    pub fn take(&self) -> Vec<Contact> {
+        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let contacts = all.iter().map(|(to, counters)| Contact {
+            host: to.host.to_string(),
+            port: to.port,
+            connections: counters.connections.swap(0, Relaxed),
+            bytes_sent: counters.sent.swap(0, Relaxed),
+            bytes_received: counters.received.swap(0, Relaxed),
+        });
+        contacts.filter(|new| new.connections + new.bytes_sent + new.bytes_received > 0).collect()
+    }
+}

@@ -1,0 +1,3 @@
+//! Turning what a tool tries into violations.
+
+pub mod sockets;
