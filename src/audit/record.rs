@@ -19,7 +19,7 @@ pub(super) enum Record<'a> {
         #[serde(flatten)]
         call: &'a Call,
         #[serde(flatten)]
-        outcome: Outcome<'a>,
+        outcome: &'a Outcome<'a>,
     },
     /// A policy came into force, or with `error` did not.
     Policy {

@@ -124,7 +124,7 @@ impl Trail {
             .chain(outcome.error.iter_mut().map(|error| &mut error.message))
             .chain(outcome.hosts.iter_mut().map(|contact| &mut contact.host))
             .for_each(|text| *text = self.text(text));
-        self.audit.append(&Record::End { call: &self.call, outcome }).map(drop)
+        self.audit.append(&Record::End { call: &self.call, outcome: &outcome }).map(drop)
     }
 
     fn text(&self, text: &str) -> String {

@@ -61,6 +61,9 @@ impl Builtins {
                 }
                 let near_at_sign = at_sign.unwrap_or(bytes.len()) - at <= email::MAX_LOCAL;
                 self.word(&text, at..end, before, near_at_sign)
+            } else if is_inert(byte) {
+                end += bytes[end..].iter().take_while(|&&byte| is_inert(byte)).count();
+                Step::Nothing
             } else {
                 self.punctuation(&text, at, before)
             };
@@ -145,6 +148,22 @@ impl Builtins {
         }
         .unwrap_or(Step::Nothing)
     }
+}
+
+/// Whether neither a value nor an escape starts with this byte.
+fn is_inert(byte: u8) -> bool {
+    const TABLE: [bool; 256] = {
+        let mut table = [false; 256];
+        let mut index = 0;
+        while index < table.len() {
+            let byte = index as u8;
+            let special = matches!(byte, b'+' | b'-' | b'[' | b'\x1b' | b'\\' | b'%');
+            table[index] = !special && !byte.is_ascii_alphanumeric();
+            index += 1;
+        }
+        table
+    };
+    TABLE[usize::from(byte)]
 }
 
 /// Where the number starts, in a word that is one of [`NUMBER_LABELS`] and a number.

@@ -51,16 +51,18 @@ const SHAPES: &[(&str, Body, usize)] = &[
     ("eyJ", Body::Dotted(2), 20), // JSON Web Token
 ];
 
-/// For each byte, a bit for every shape that starts with it.
-const SHAPES_BY_INITIAL: [u32; 256] = {
+/// For each byte, a bit for every shape whose prefix has it at `position`.
+const fn shapes_with(position: usize) -> [u32; 256] {
     let mut table = [0; 256];
     let mut index = 0;
     while index < SHAPES.len() {
-        table[SHAPES[index].0.as_bytes()[0] as usize] |= 1 << index;
+        table[SHAPES[index].0.as_bytes()[position] as usize] |= 1 << index;
         index += 1;
     }
     table
-};
+}
+
+const SHAPES_BY_BYTE: [[u32; 256]; 2] = [shapes_with(0), shapes_with(1)];
 
 /// Words after which a value of no particular shape is a credential.
 const INTRODUCTIONS: &[&str] = &["Bearer", "aws_secret_access_key", "AWS_SECRET_ACCESS_KEY"];
@@ -84,8 +86,16 @@ fn looks_random(body: &[u8]) -> bool {
 /// The token in the word at `start`, or introduced by it.
 #[inline]
 pub(super) fn token(text: &Text, start: usize) -> Option<Range<usize>> {
-    let initial = text.at(start);
-    let mut candidates = SHAPES_BY_INITIAL[usize::from(initial)];
+    let first = text.at(start);
+    let mut candidates = SHAPES_BY_BYTE[0][usize::from(first)];
+    // Nearly every word is ruled out here, without a branch that its letters decide.
+    if let Some(second) = text.peek(start + 1) {
+        candidates &= SHAPES_BY_BYTE[1][usize::from(second)];
+        let introduces = [*b"Be", *b"aw", *b"AW"].contains(&[first, second]);
+        if candidates == 0 && !introduces {
+            return None;
+        }
+    }
     while candidates != 0 {
         let (prefix, body, shortest) = SHAPES[candidates.trailing_zeros() as usize];
         candidates &= candidates - 1;
@@ -94,7 +104,7 @@ pub(super) fn token(text: &Text, start: usize) -> Option<Range<usize>> {
             return Some(start..end);
         }
     }
-    if matches!(initial, b'B' | b'a' | b'A') { introduced(text, start) } else { None }
+    introduced(text, start)
 }
 
 fn body_end(text: &Text, start: usize, body: Body) -> Option<usize> {
@@ -125,9 +135,12 @@ fn body_end(text: &Text, start: usize, body: Body) -> Option<usize> {
 fn introduced(text: &Text, start: usize) -> Option<Range<usize>> {
     let word_end = INTRODUCTIONS.iter().find_map(|word| text.literal(start, word.as_bytes()))?;
     let from = text.run(word_end, 8, |byte| matches!(byte, b' ' | b'=' | b':' | b'"' | b'\''));
+    if from == word_end {
+        return None;
+    }
     let end = text.run(from, MAX_TOKEN, |b| base64(b) || matches!(b, b'-' | b'_' | b'.' | b'~'));
-    (from > word_end && end - from >= 20 && looks_random(text.slice(from, end)))
-        .then_some(from..end)
+    let length = end - from;
+    (length >= 256 || length >= 20 && looks_random(text.slice(from, end))).then_some(from..end)
 }
 
 /// The end of a line such as `-----BEGIN RSA PRIVATE KEY-----`.

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::fs::{File, OpenOptions};
+use std::hash::{BuildHasherDefault, Hasher};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -31,12 +32,26 @@ pub(super) struct Table {
     /// The file's contents.
     stored: Vec<u8>,
     /// Where each record starts.
-    index: HashMap<Id, u32>,
+    index: HashMap<Id, u32, BuildHasherDefault<IdHasher>>,
+}
+
+/// Ids are keyed hashes already, and only need spreading over a word.
+#[derive(Default)]
+struct IdHasher(u64);
+
+impl Hasher for IdHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes.iter().fold(self.0, |word, &byte| word << 8 | u64::from(byte));
+    }
+
+    fn finish(&self) -> u64 {
+        self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }
 }
 
 impl Table {
     pub fn new(path: Option<PathBuf>) -> Table {
-        Table { path, stored: Vec::new(), index: HashMap::new() }
+        Table { path, stored: Vec::new(), index: HashMap::default() }
     }
 
     /// Reads the stored table, if there is one and it has not been read.

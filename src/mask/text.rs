@@ -33,6 +33,12 @@ impl<'a> Text<'a> {
         })
     }
 
+    /// The byte at `index`, if it has arrived. Its absence must not decide anything.
+    #[inline]
+    pub fn peek(&self, index: usize) -> Option<u8> {
+        self.bytes.get(index).copied()
+    }
+
     /// Where the run of at most `limit` bytes of `class` that begins at `start` ends.
     #[inline]
     pub fn run(&self, start: usize, limit: usize, class: impl Fn(u8) -> bool) -> usize {
