@@ -62,11 +62,16 @@ impl OutputStream {
     /// How long to wait for more output before calling [`finish`](Self::finish), if anything is held.
     ///
     /// The last word of a prompt could be the start of an address, and must not wait for ever. What
-    /// looks more like part of a value waits longer.
-    pub fn patience(&self) -> Option<Duration> {
+    /// looks more like part of a value waits longer, unless somebody is `typing` and needs its echo.
+    pub fn patience(&self, typing: bool) -> Option<Duration> {
         let held = &self.buffer[self.sent..];
         let plain = held.len() < 16 && !held.iter().any(|&b| b.is_ascii_digit() || b == b'@');
-        (!held.is_empty()).then_some(Duration::from_secs(if plain { 2 } else { 10 }))
+        let millis = match (typing, plain) {
+            (true, _) => 15,
+            (false, true) => 2_000,
+            (false, false) => 10_000,
+        };
+        (!held.is_empty()).then_some(Duration::from_millis(millis))
     }
 
     fn send(&mut self, mut found: Vec<Finding>, end: usize) -> Vec<u8> {

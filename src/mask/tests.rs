@@ -183,9 +183,9 @@ fn a_tail_that_was_let_go_still_has_its_rest_masked() {
     let masker = only("email");
     let mut stream = masker.output_stream();
     assert_eq!(stream.push(b"to alice"), b"to ");
-    assert!(stream.patience().is_some());
+    assert!(stream.patience(true).unwrap() < stream.patience(false).unwrap());
     assert_eq!(stream.finish(), b"alice");
-    assert_eq!(stream.patience(), None);
+    assert_eq!(stream.patience(false), None);
     let rest = stream.push(b"@example.com\n");
     assert!(rest.starts_with(b"[EMAIL_"));
     assert_eq!(masker.unmask_bytes(&rest).unwrap(), b"@example.com\n");

@@ -19,6 +19,7 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
+use crate::mask::Detectors;
 use crate::protocol::{Tool, ToolResult, printable};
 
 const LATENCY_BUCKETS: [f64; 14] =
@@ -38,11 +39,15 @@ pub struct Metrics {
 
 /// A call that has its result.
 pub struct Answered<'a> {
+    /// The client's user.
+    pub uid: u32,
     /// The id that the policy gives the agent; absent when the call could not be routed.
     pub agent: Option<&'a str>,
     pub tool: Option<Tool>,
-    /// Names the session in the service log, or the client if there is none.
-    pub source: &'a str,
+    /// The session's readable key.
+    pub session: Option<&'a str>,
+    /// What the service log must not show of that key.
+    pub detectors: &'a Detectors,
     pub result: &'a ToolResult,
     /// From the request to the result.
     pub elapsed: Duration,
@@ -82,12 +87,17 @@ impl Metrics {
         for violation in violations {
             self.violations.get_or_create(&[agent(), ("rule", violation.rule.to_string())]).inc();
         }
+        // A client's calls that have no session count as one session for each agent.
+        let source = match call.session {
+            Some(key) => format!("session {key}"),
+            None => format!("user {} as agent {}", call.uid, call.agent.unwrap_or("(none)")),
+        };
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
-        if recent.add(call.source, violations.len(), Instant::now()) {
+        if recent.add(&source, violations.len(), Instant::now()) {
             self.bursts.get_or_create(&[agent()]).inc();
             tracing::warn!(
                 "violation burst: {} had {BURST_SIZE} or more violations in {} s, the last of rule {}",
-                printable(call.source),
+                printable(&call.detectors.with_secrets().redact(&source)),
                 BURST_WINDOW.as_secs(),
                 last.rule,
             );

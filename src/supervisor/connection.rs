@@ -16,7 +16,7 @@ use super::life::Life;
 use super::lines::Lines;
 use super::outbox::{BACKLOG, Outbox};
 use super::refusal::Refusal;
-use super::{Supervisor, crunch, lock, queries};
+use super::{Supervisor, crunch, lock, queries, record};
 use crate::protocol::{
     BadLine, ErrorCode, Failure, MAX_VALUES, Reply, Request, TerminalSize, ToolCall, read_request,
 };
@@ -134,9 +134,9 @@ impl Connection {
                 Ok((line, _)) if line.trim_ascii().is_empty() => {}
                 Ok((line, mut held)) => match crunch(line.len(), || parse(line, &mut held)) {
                     Ok(request) => self.handle(supervisor, request, held).await,
-                    Err(bad) => self.reject(ErrorCode::InvalidRequest, bad),
+                    Err(bad) => self.reject(supervisor, ErrorCode::InvalidRequest, bad),
                 },
-                Err((code, bad)) => self.reject(code, bad),
+                Err((code, bad)) => self.reject(supervisor, code, bad),
             }
             self.outbox.room(BACKLOG).await;
         }
@@ -181,7 +181,11 @@ impl Connection {
         }
         if lock(&self.calls).len() >= MAX_CALLS {
             let message = format!("this connection has {MAX_CALLS} calls under way");
-            return self.reject(ErrorCode::Busy, BadLine { tool_call_id: Some(id), message });
+            return self.reject(
+                supervisor,
+                ErrorCode::Busy,
+                BadLine { tool_call_id: Some(id), message },
+            );
         }
         let (call, inbox) = supervisor.calls.add(self.caller.uid, id.clone());
         if !request.takes_input() {
@@ -207,11 +211,13 @@ impl Connection {
     }
 
     /// Answers a line that was not acted on. A running call's one result is not spent on it.
-    fn reject(&self, code: ErrorCode, BadLine { tool_call_id, message }: BadLine) {
+    fn reject(&self, supervisor: &Supervisor, code: ErrorCode, bad: BadLine) {
+        let BadLine { tool_call_id, message } = bad;
         match tool_call_id.map(|id| (self.find(&id), id)) {
             Some((Some(call), _)) => self.complain(&call, &message),
             Some((None, id)) => {
                 let result = Refusal::new(code, message).into_result(id);
+                record::rejected(supervisor, self, &result);
                 self.outbox.send(&Reply::ToolResult(Box::new(result)));
             }
             None => self.outbox.send(&Reply::Error(Failure::new(code, message))),

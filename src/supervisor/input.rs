@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use rustix::termios::{SpecialCodeIndex, Winsize, tcgetattr, tcsetwinsize};
@@ -77,10 +78,13 @@ impl Stdin {
         first: &[u8],
         pieces: &mut Receiver,
         mut restorer: InputStream,
+        typing: &AtomicBool,
         taken: impl Fn(usize),
     ) -> Result<(), MaskError> {
         self.write(first).await;
         while let Some(piece) = pieces.recv().await {
+            let in_mid_line = piece.bytes.last().is_some_and(|last| !b"\r\n".contains(last));
+            typing.store(self.terminal && in_mid_line, Ordering::Relaxed);
             self.write(&restorer.push(&piece.bytes)?).await;
             if self.terminal {
                 self.write(&restorer.finish()).await;

@@ -1,16 +1,19 @@
 //! Masking, auditing and counting one call.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use super::approvals::Approver;
+use super::connection::Connection;
 use super::life::Life;
 use super::refusal::Refusal;
 use super::{Supervisor, lock, ttl};
 use crate::audit::{self, AuditError, Trail};
-use crate::mask::Masker;
+use crate::mask::{Detectors, Masker};
 use crate::metrics::Answered;
 use crate::policy::{Policy, Route};
-use crate::protocol::{Tool, ToolResult};
+use crate::protocol::{Tool, ToolCall, ToolResult};
 use crate::state::SessionHold;
 
 /// A session's masker, whose table is kept from expiring.
@@ -46,6 +49,8 @@ pub struct Record<'a> {
     route: Option<&'a Route>,
     pub masker: &'a Masker,
     pub trail: Mutex<Trail>,
+    /// Somebody is in the middle of a line at the call's terminal, and waits for each key's echo.
+    pub typing: AtomicBool,
 }
 
 impl<'a> Record<'a> {
@@ -62,7 +67,7 @@ impl<'a> Record<'a> {
             policy: &policy.digest,
         };
         let trail = life.supervisor.audit.call(caller, &life.request, masker.detectors());
-        Record { life, route, masker, trail: Mutex::new(trail) }
+        Record { life, route, masker, trail: Mutex::new(trail), typing: AtomicBool::new(false) }
     }
 
     /// Records that the tool is about to run. On an error it must not.
@@ -87,16 +92,12 @@ impl<'a> Record<'a> {
             result =
                 ToolResult { sandbox: result.sandbox, ..refusal.into_result(result.tool_call_id) };
         }
-        let session = self.route.and_then(|route| route.session.as_ref());
-        let agent = self.route.map(|route| route.agent.id.as_str());
-        let source = match session {
-            Some(key) => format!("session {}", self.masker.detectors().redact(&key.text)),
-            None => format!("user {} as agent {}", self.life.call.uid, agent.unwrap_or("(none)")),
-        };
         self.life.supervisor.metrics.call(Answered {
-            agent,
+            uid: self.life.call.uid,
+            agent: self.route.map(|route| route.agent.id.as_str()),
+            session: self.route.and_then(|route| Some(route.session.as_ref()?.text.as_str())),
+            detectors: self.masker.detectors(),
             tool: Tool::named(&self.life.request.tool),
-            source: &source,
             result: &result,
             elapsed: self.life.call.arrived.elapsed(),
         });
@@ -105,14 +106,34 @@ impl<'a> Record<'a> {
 
     fn write(
         &self,
-        write: impl FnOnce(&mut Trail) -> Result<(), AuditError>,
+        step: impl FnOnce(&mut Trail) -> Result<(), AuditError>,
     ) -> Result<(), AuditError> {
-        let supervisor = &self.life.supervisor;
-        let write = || write(&mut lock(&self.trail));
-        let waits_for_disk = supervisor.policy().settings.audit.sync;
-        let written = if waits_for_disk { tokio::task::block_in_place(write) } else { write() };
-        written.inspect_err(|_| supervisor.metrics.audit_failure())
+        write(&self.life.supervisor, || step(&mut lock(&self.trail)))
     }
+}
+
+/// Records the answer to a line that named a call, but that could not be read or taken.
+pub fn rejected(supervisor: &Supervisor, connection: &Connection, result: &ToolResult) {
+    let (uid, policy, detectors) =
+        (connection.caller.uid, supervisor.policy(), &Detectors::default());
+    let client = audit::Client { uid, pid: connection.pid };
+    let caller = audit::Caller { client, agent: None, session: None, policy: &policy.digest };
+    let call = ToolCall { tool_call_id: result.tool_call_id.clone(), ..ToolCall::default() };
+    let trail = supervisor.audit.call(caller, &call, detectors);
+    if let Err(error) = write(supervisor, || trail.finish(result)) {
+        tracing::warn!("{error}");
+    }
+    let (agent, session, tool, elapsed) = (None, None, None, Duration::ZERO);
+    supervisor.metrics.call(Answered { uid, agent, session, detectors, tool, result, elapsed });
+}
+
+fn write(
+    supervisor: &Supervisor,
+    step: impl FnOnce() -> Result<(), AuditError>,
+) -> Result<(), AuditError> {
+    let waits_for_disk = supervisor.policy().settings.audit.sync;
+    let written = if waits_for_disk { tokio::task::block_in_place(step) } else { step() };
+    written.inspect_err(|_| supervisor.metrics.audit_failure())
 }
 
 fn names(approvers: &[Approver]) -> Vec<String> {

@@ -149,9 +149,9 @@ impl<'a> Run<'a> {
         let mut stdin = Stdin::new(stdin, wiring.terminal).map_err(unwatched)?;
         let mut outputs =
             Outputs::new(stdout, stderr, wiring.sink, wiring.limit).map_err(unwatched)?;
-        let restorer = self.record.masker.input_stream();
-        let mut feed =
-            std::pin::pin!(stdin.feed(&wiring.stdin, &mut inbox.input, restorer, |n| self.ack(n)));
+        let (restorer, typing) = (self.record.masker.input_stream(), &self.record.typing);
+        let feed = stdin.feed(&wiring.stdin, &mut inbox.input, restorer, typing, |n| self.ack(n));
+        let mut feed = std::pin::pin!(feed);
         let mut follow = std::pin::pin!(self.follow(events, &*control, consent));
         let mut overrun = std::pin::pin!(self.lease.overrun());
         let (mut fed, mut stopped, mut cancelled) = (false, false, None);

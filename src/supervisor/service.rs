@@ -73,7 +73,10 @@ pub fn serve(mut options: Options) -> Result<(), Error> {
     if let Ok(sandboxes) = &supervisor.sandboxes {
         sandboxes.shutdown();
     }
-    supervisor.audit.flush();
+    // A private supervisor's client waits for its exit, and should not wait for the disk as well.
+    if !supervisor.private {
+        supervisor.audit.flush();
+    }
     served
 }
 

@@ -1,5 +1,7 @@
 //! A streaming call's `tool-output` lines.
 
+use std::sync::atomic::Ordering;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use tokio::time::Instant;
@@ -51,7 +53,8 @@ impl<'a> Streamer<'a> {
         }
         let lane = &mut self.lanes[index];
         let masked = lane.mask.push(bytes);
-        lane.release = lane.mask.patience().map(|patience| Instant::now() + patience);
+        let typing = self.record.typing.load(Ordering::Relaxed);
+        lane.release = lane.mask.patience(typing).map(|patience| Instant::now() + patience);
         self.emit(index, &masked);
     }
 

@@ -2,4 +2,7 @@
 
 #[allow(dead_code, unused_imports)]
 mod support;
+mod audit;
 mod client;
+mod masking;
+mod metrics;
