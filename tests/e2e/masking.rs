@@ -227,8 +227,8 @@ fn the_table_is_out_of_tools_reach_and_expires_with_the_session() {
     };
     let table = holders();
     assert_eq!(table.lines().count(), 1);
-    let search = format!("cat {}; grep -rl {phone} ~ /tmp /memory", table.trim());
-    assert_eq!(call(&supervisor, "a", shell(&search)).stdout(), "");
+    let read = format!("cat {} ~/../masks/masks /tmp/../masks/masks", table.trim());
+    assert_eq!(call(&supervisor, "a", shell(&read)).stdout(), "");
 
     supervisor.reload(&policy(r#"memory: { privateTtl: "1s" },"#));
     wait_until("the session expires", || holders().is_empty());
