@@ -6,6 +6,7 @@ pub mod egress;
 pub mod mask;
 pub mod metrics;
 pub mod monitor;
+pub mod operator;
 pub mod policy;
 pub mod protocol;
 pub mod sandbox;

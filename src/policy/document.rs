@@ -80,6 +80,17 @@ impl Source {
         }
     }
 
+    /// The file's name, as messages give it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The text of the object at the top-level `key`, on the lines where it stands.
+    pub fn excerpt(&self, key: &str) -> Option<String> {
+        let range = self.tree().ok()?.as_object()?.get_object(key)?.range;
+        Some("\n".repeat(self.line(range.start) - 1) + &self.text[range.start..range.end])
+    }
+
     /// The file's text.
     pub fn text(&self) -> &str {
         &self.text
@@ -193,7 +204,21 @@ impl Source {
                     .map(|(index, node)| below(key, Step::Index(index), node))
                     .collect::<Result<_, _>>()?
             }
-            Node::StringLit(text) => Value::String(text.value.into_owned()),
+            Node::StringLit(text) => {
+                match lost_backslash(&self.text[text.range.start..text.range.end]) {
+                    Some(c) => {
+                        let cause = format!("JSON5 reads \\{c} as a plain {c}");
+                        let error = mistake(
+                            &self.name,
+                            Some(self.line(text.start())),
+                            cause,
+                            "double the backslash",
+                        );
+                        return Err(PolicyError { key: key.to_string(), ..error });
+                    }
+                    None => Value::String(text.value.into_owned()),
+                }
+            }
             Node::BooleanLit(truth) => Value::Bool(truth.value),
             Node::NullKeyword(_) => Value::Null,
             // What no JSON number holds, such as Infinity, stays text for the key's own type to refuse.
@@ -201,6 +226,13 @@ impl Source {
                 .map_or_else(|_| number.value.into(), Value::Number),
         })
     }
+}
+
+/// A character whose backslash JSON5 would drop, turning the pattern `\d+` into `d+`.
+fn lost_backslash(literal: &str) -> Option<char> {
+    let mut chars = literal.chars();
+    std::iter::from_fn(|| chars.find(|&c| c == '\\').and_then(|_| chars.next()))
+        .find(|&c| !"bfnrtv0xu'\"\\/\n\r\u{2028}\u{2029}".contains(c))
 }
 
 fn mistake(file: &str, line: Option<usize>, cause: impl Into<String>, remedy: &str) -> PolicyError {

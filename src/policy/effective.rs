@@ -259,7 +259,7 @@ impl Policy {
             (&mut sum.grants.read_only, &widening.read_only_paths),
         ] {
             for path in paths {
-                grants.get_or_insert_default().push((PathSpec::literal(path), Layer::Request));
+                grants.get_or_insert_default().push((PathSpec::from_flag(path), Layer::Request));
             }
         }
         Arc::make_mut(&mut sum.network).allow(widening.allowed_hosts.iter().cloned());

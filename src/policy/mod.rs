@@ -22,7 +22,9 @@ mod route;
 mod rules;
 mod session;
 mod settings;
+mod show;
 pub mod values;
+mod warnings;
 mod workspace;
 
 use std::collections::HashMap;

@@ -103,9 +103,14 @@ impl std::str::FromStr for PathSpec {
 }
 
 impl PathSpec {
-    /// Exactly this absolute path, whatever characters it holds.
-    pub fn literal(path: &Path) -> PathSpec {
-        PathSpec { start: Start::Root, rest: normalise(path).into(), glob_from: None }
+    /// A path from the command line. An absolute one is taken as it is, whatever characters it holds.
+    pub(super) fn from_flag(path: &Path) -> PathSpec {
+        let (start, rest) = match (path.strip_prefix("~"), path.strip_prefix(WORKSPACE)) {
+            (Ok(rest), _) => (Start::Home, rest),
+            (_, Ok(rest)) => (Start::Workspace, rest),
+            _ => (Start::Root, path),
+        };
+        PathSpec { start, rest: normalise(rest).into(), glob_from: None }
     }
 
     /// Whether it begins with `${workspace}`.

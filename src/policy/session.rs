@@ -2,8 +2,6 @@
 
 use std::fmt::Write;
 
-use sha2::{Digest, Sha256};
-
 use super::file::{ChannelSection, GroupSessionScope};
 use crate::protocol::{ChatType, Session};
 
@@ -12,8 +10,6 @@ use crate::protocol::{ChatType, Session};
 pub struct SessionKey {
     /// Readable, for logs: `uid/agent/` and then the conversation, each id with `/`, `%` and controls escaped.
     pub text: String,
-    /// 32 hex digits derived from `text`: safe as a file name.
-    pub id: String,
 }
 
 impl SessionKey {
@@ -66,9 +62,7 @@ impl SessionKey {
                 }
             }
         }
-        let mut id = format!("{:x}", Sha256::digest(&text));
-        id.truncate(32);
-        SessionKey { text, id }
+        SessionKey { text }
     }
 }
 

@@ -9,16 +9,13 @@ use super::paths::{normalise, overlap};
 use super::{Ask, Route};
 use crate::protocol::{Rule, ToolCall};
 
-/// Under `workspaceScope: "session"`, the folder of the calls that have no session.
-const NO_SESSION: &str = "no-session";
-
 /// The folders that the supervisor opens for a call. Its workspace is `requested` if there is one, else `own`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Wanted {
     /// The agent's configured workspace, opened with the supervisor's own rights.
     pub own: Option<PathBuf>,
-    /// A folder directly inside `own` that takes its place. The supervisor makes it, for the owner of `own`.
-    pub session_folder: Option<String>,
+    /// The session's folder, directly inside `own`, takes its place.
+    pub per_session: bool,
     /// What the call names, opened as [`Route::opens_as_caller`] says.
     pub requested: Option<PathBuf>,
 }
@@ -46,10 +43,9 @@ impl Route {
         }
         let requested = named.map(|path| normalise(path));
         let per_session = self.agent.workspace_scope == WorkspaceScope::Session;
-        let folder = self.session.as_ref().map_or(NO_SESSION, |session| &session.id);
         Ok(Wanted {
             own,
-            session_folder: per_session.then(|| folder.into()),
+            per_session,
             requested: requested.filter(|path| !self.agent.spellings.contains(path)),
         })
     }

@@ -22,7 +22,7 @@ use std::sync::{Arc, Mutex};
 
 pub use expiry::Ttl;
 pub use lease::{Lease, MEMORY, SessionHold, Visit};
-pub use workspace::session_workspace;
+pub use workspace::{session_folder_name, session_workspace};
 
 use crate::protocol::Violation;
 

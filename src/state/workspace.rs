@@ -11,9 +11,14 @@ use super::{At, Error, names};
 use crate::protocol::{Rule, Violation};
 use crate::sandbox::HostDir;
 
+/// The name of the session's folder.
+pub fn session_folder_name(session: Option<&str>) -> String {
+    format!("session-{}", session.map_or("none".into(), |key| names::digest(&[key])))
+}
+
 /// The session's folder in `workspace`, made if need be. Calls without a session share one folder of their own.
 pub fn session_workspace(workspace: &HostDir, session: Option<&str>) -> Result<HostDir, Error> {
-    let name = format!("session-{}", session.map_or("none".into(), |key| names::digest(&[key])));
+    let name = session_folder_name(session);
     let path = workspace.path.join(&name);
     match open_or_make(workspace, &name) {
         Err(error) if matches!(error.raw_os_error(), Some(libc::ELOOP | libc::ENOTDIR)) => {

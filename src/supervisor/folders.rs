@@ -25,7 +25,7 @@ pub fn plan(
         HostDir::open(path, route.opens_as_caller(path).then_some(caller), tool_writable)
     };
     let mut own = wanted.own.map(|path| HostDir::open(&path, None, tool_writable)).transpose()?;
-    if let Some(shared) = own.as_ref().filter(|_| wanted.session_folder.is_some()) {
+    if let Some(shared) = own.as_ref().filter(|_| wanted.per_session) {
         let session = route.session.as_ref().map(|session| session.text.as_str());
         own = Some(state::session_workspace(shared, session)?);
     }

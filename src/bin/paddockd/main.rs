@@ -22,6 +22,7 @@ fn main() -> ExitCode {
     }
     match Cli::parse().command {
         Command::Serve(arguments) => serve(arguments),
+        Command::Operator(command) => command.run(),
         Command::Audit(command) => command.run(),
     }
 }

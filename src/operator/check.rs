@@ -1,0 +1,32 @@
+//! `paddockd check`.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use super::{Error, PolicyOption, say};
+use crate::policy::PolicyError;
+use crate::protocol::DEFAULT_POLICY;
+
+pub fn run(option: &PolicyOption) -> Result<(), Error> {
+    let policy = option.load()?;
+    let name = policy.source().name();
+    let mut warnings = policy.warnings();
+    let path = option.config.as_deref().unwrap_or(Path::new(DEFAULT_POLICY));
+    if path.metadata().is_ok_and(|meta| meta.is_file() && meta.mode() & 0o002 != 0) {
+        warnings.push(PolicyError {
+            file: name.into(),
+            line: None,
+            key: String::new(),
+            cause: "every user can change this file".into(),
+            remedy: "run chmod o-w on it".into(),
+        });
+    }
+    for warning in &warnings {
+        eprintln!("paddockd: warning: {warning}");
+    }
+    say(match warnings.len() {
+        0 => format!("{name}: ok"),
+        1 => format!("{name}: ok, with 1 warning"),
+        count => format!("{name}: ok, with {count} warnings"),
+    })
+}

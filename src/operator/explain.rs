@@ -1,0 +1,309 @@
+//! `paddockd explain`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clap::{Args, Subcommand};
+use serde::Serialize;
+
+use super::{Error, PolicyOption, no_such_agent, say, say_json};
+use crate::policy::file::Account;
+use crate::policy::network::Destination;
+use crate::policy::plan::Layer;
+use crate::policy::values::Word;
+use crate::policy::{Ask, Chosen, Dir, Plan, Policy, Refusal, Route};
+use crate::protocol::{ChatType, Session, Tool, ToolCall, Violation};
+use crate::sandbox::{self, Access, HostDir, Owner, Place};
+
+/// The call to suppose, and the question about it.
+#[derive(Args)]
+pub struct Explain {
+    #[command(subcommand)]
+    question: Question,
+    #[command(flatten)]
+    policy: PolicyOption,
+    /// The agent [default: the one that the bindings choose]
+    #[arg(long, value_name = "ID", global = true)]
+    agent: Option<String>,
+    /// The workspace [default: the agent's, or the current directory]
+    #[arg(long, value_name = "DIR", global = true)]
+    workspace: Option<PathBuf>,
+    /// A mode that the request names
+    #[arg(long, global = true)]
+    mode: Option<String>,
+    /// The local user who calls, by name or uid
+    #[arg(long, global = true, default_value = "0")]
+    user: String,
+    /// The session's channel
+    #[arg(long, value_name = "NAME", global = true)]
+    channel: Option<String>,
+    /// The session's accountId
+    #[arg(long, value_name = "ID", global = true)]
+    account: Option<String>,
+    /// The session is in the group with this conversationId
+    #[arg(long, value_name = "ID", global = true)]
+    group: Option<String>,
+    /// The session's senderId; without --group, a direct chat
+    #[arg(long, value_name = "ID", global = true)]
+    sender: Option<String>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// Exit with 1 if it would be denied
+    #[arg(long, global = true)]
+    exit_code: bool,
+}
+
+#[derive(Subcommand)]
+enum Question {
+    /// Could a tool read this path?
+    Read { path: PathBuf },
+    /// Could a tool write or create this path?
+    Write { path: PathBuf },
+    /// Could a tool delete this path?
+    Delete { path: PathBuf },
+    /// Could a tool connect there?
+    Connect {
+        #[arg(value_name = "HOST:PORT")]
+        to: Destination,
+    },
+    /// Could this tool be called, and with how many approvals?
+    Tool { name: Word<Tool> },
+    /// Which agent and session would take the call?
+    Route,
+}
+
+/// What is printed.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Answer {
+    question: String,
+    allowed: bool,
+    /// How many people are asked first.
+    approvals: u32,
+    violation: Option<Violation>,
+    /// The policy key that decides, and the layer that set it.
+    key: Option<&'static str>,
+    layer: Option<String>,
+    agent_id: Option<String>,
+    mode: Option<String>,
+    route: Option<String>,
+    session: Option<String>,
+    workspace: Option<String>,
+    notes: Vec<String>,
+}
+
+/// Why the question ends early.
+enum Stop {
+    Denied(Box<Violation>),
+    Failed(Error),
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Stop {
+        match refusal {
+            Refusal::Violation(violation) => Stop::Denied(violation),
+            Refusal::Invalid(message) => Stop::Failed(Error::Usage(message)),
+        }
+    }
+}
+
+impl From<sandbox::Error> for Stop {
+    fn from(error: sandbox::Error) -> Stop {
+        match error {
+            sandbox::Error::Refused(violation) => Stop::Denied(violation),
+            other => Stop::Failed(other.into()),
+        }
+    }
+}
+
+impl Explain {
+    pub(super) fn run(&self) -> Result<bool, Error> {
+        let policy = Arc::new(self.policy.load()?);
+        if let Some(id) = self.agent.as_deref().filter(|id| policy.agent(id).is_none()) {
+            return Err(no_such_agent(&policy, id));
+        }
+        let uid = Account::Name(self.user.clone()).uid();
+        let uid = uid.ok_or_else(|| Error::Usage(format!("there is no user {}", self.user)))?;
+        let mut answer = Answer { question: self.question.to_string(), ..Answer::default() };
+        match self.answer(&policy, uid, &self.call()?, &mut answer) {
+            Ok(()) => {}
+            Err(Stop::Denied(violation)) => answer.violation = Some(*violation),
+            Err(Stop::Failed(error)) => return Err(error),
+        }
+        answer.allowed = answer.violation.is_none();
+        if self.json { say_json(&serde_json::json!(answer)) } else { answer.print() }?;
+        Ok(answer.allowed || !self.exit_code)
+    }
+
+    fn call(&self) -> Result<ToolCall, Error> {
+        let session = Session {
+            channel: self.channel.clone(),
+            account_id: self.account.clone(),
+            chat_type: self
+                .group
+                .as_ref()
+                .map(|_| ChatType::Group)
+                .or(self.sender.as_ref().map(|_| ChatType::Direct)),
+            conversation_id: self.group.clone(),
+            sender_id: self.sender.clone(),
+        };
+        let workspace = self.workspace.as_ref().map(std::path::absolute).transpose();
+        Ok(ToolCall {
+            agent_id: self.agent.clone(),
+            workspace: workspace.map_err(Error::at("find the workspace"))?,
+            default_workspace: std::env::current_dir().ok(),
+            mode: self.mode.clone(),
+            session: Some(session).filter(|session| *session != Session::default()),
+            ..ToolCall::default()
+        })
+    }
+
+    fn answer(
+        &self,
+        policy: &Arc<Policy>,
+        uid: u32,
+        call: &ToolCall,
+        answer: &mut Answer,
+    ) -> Result<(), Stop> {
+        let route = policy.route(uid, call)?;
+        let effective = &route.rules.effective;
+        answer.agent_id = Some(route.agent.id.clone());
+        answer.mode = Some(effective.mode.to_string());
+        answer.session = route.session.as_ref().map(|session| session.text.clone());
+        answer.route = Some(match route.chosen {
+            Chosen::Binding(index) => format!("bindings[{index}]"),
+            Chosen::Named => "named by --agent".into(),
+            Chosen::Default => "the default agent".into(),
+        });
+        match &self.question {
+            Question::Route => {}
+            Question::Tool { name } => {
+                if let Err(layer) = effective.gate(name.0) {
+                    answer.decided_by("tools.denied", &layer);
+                }
+                let gate = route.gate(name.0)?;
+                answer.approvals = gate.approvals;
+                answer.decided_by(gate.key, &gate.layer);
+            }
+            _ if !effective.confined => answer.notes.push("mode off confines nothing".into()),
+            Question::Connect { to } => {
+                let decision = route.rules.network.decide(to);
+                answer.decided_by(decision.key, &decision.layer);
+                answer.violation = decision.violation;
+            }
+            Question::Read { path } => answer.about_path(&route, call, Access::Read, path)?,
+            Question::Write { path } => answer.about_path(&route, call, Access::Write, path)?,
+            Question::Delete { path } => answer.about_path(&route, call, Access::Delete, path)?,
+        }
+        Ok(())
+    }
+}
+
+impl Answer {
+    fn decided_by(&mut self, key: &'static str, layer: &Layer) {
+        (self.key, self.layer) = (Some(key), Some(layer.to_string()));
+    }
+
+    fn about_path(
+        &mut self,
+        route: &Route,
+        call: &ToolCall,
+        access: Access,
+        path: &Path,
+    ) -> Result<(), Stop> {
+        let (plan, place) = match self.plan(route, call) {
+            // The current directory is only a guess at the workspace.
+            Err(_) if call.workspace.is_none() && route.agent.workspace.is_none() => {
+                self.notes.push(
+                    "the current directory cannot be a workspace, so the call has none".into(),
+                );
+                self.plan(route, &ToolCall::default())
+            }
+            planned => planned,
+        }?;
+        let path = self.workspace.as_deref().map_or(Path::new("/"), Path::new).join(path);
+        let explanation = sandbox::explain(&plan, &place, access, &path)?;
+        self.decided_by(explanation.key, &explanation.layer);
+        self.approvals = explanation.needs_confirmation.into();
+        self.violation = explanation.violation;
+        Ok(())
+    }
+
+    /// Plans as the supervisor would, but makes nothing.
+    fn plan(&mut self, route: &Route, call: &ToolCall) -> Result<(Plan, Place), Stop> {
+        let wanted = route.wanted(call)?;
+        let open = |path: &Path| HostDir::open(path, None, route.policy.tool_writable());
+        let session = route.session.as_ref().map(|session| session.text.as_str());
+        let own_path = match wanted.per_session {
+            true => {
+                wanted.own.map(|shared| shared.join(crate::state::session_folder_name(session)))
+            }
+            false => wanted.own,
+        };
+        let missing = own_path.as_deref().filter(|path| !path.exists());
+        self.notes.extend(
+            missing.map(|path| format!("the workspace {} does not exist yet", path.display())),
+        );
+        let own = own_path.as_deref().filter(|_| missing.is_none()).map(open).transpose()?;
+        let requested = wanted.requested.as_deref().map(open).transpose()?;
+        let ask = Ask {
+            own: own.as_ref().map(opened).or(missing.map(|path| Dir { path, owner: route.uid })),
+            requested: requested.as_ref().map(opened),
+            ..Ask::new(Tool::ExecuteCommand)
+        };
+        let plan = route.plan(&ask)?;
+        self.workspace = ask.requested.or(ask.own).map(|dir| dir.path.display().to_string());
+        let workspace = requested.or(own);
+        let owner =
+            workspace.as_ref().map_or(Owner { uid: route.uid, gid: route.uid }, |dir| dir.owner);
+        Ok((
+            plan,
+            Place { uid: route.uid, owner, workspace, mounts: Vec::new(), folders: Vec::new() },
+        ))
+    }
+
+    fn print(&self) -> Result<(), Error> {
+        let verdict = match (self.allowed, self.approvals) {
+            (false, _) => "denied",
+            (true, 0) => "allowed",
+            (true, 1) => "allowed after one approval",
+            (true, _) => "allowed after two approvals",
+        };
+        say(format!("{verdict}: {}", self.question))?;
+        let violation = self.violation.as_ref();
+        let rows = [
+            ("rule", violation.map(|violation| violation.rule.name())),
+            ("message", violation.map(|violation| &*violation.message)),
+            ("hint", violation.map(|violation| &*violation.hint)),
+            ("setting", self.key),
+            ("set by", self.layer.as_deref()),
+            ("agent", self.agent_id.as_deref()),
+            ("route", self.route.as_deref()),
+            ("mode", self.mode.as_deref()),
+            ("session", self.session.as_deref()),
+            ("workspace", self.workspace.as_deref()),
+        ];
+        let notes = self.notes.iter().map(|note| ("note", Some(note.as_str())));
+        let mut rows =
+            rows.into_iter().chain(notes).filter_map(|(label, text)| Some((label, text?)));
+        rows.try_for_each(|(label, text)| say(format!("  {label:<10} {text}")))
+    }
+}
+
+fn opened(dir: &HostDir) -> Dir<'_> {
+    Dir { path: &dir.path, owner: dir.owner.uid }
+}
+
+impl std::fmt::Display for Question {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Question::Read { path } => write!(f, "read {}", path.display()),
+            Question::Write { path } => write!(f, "write {}", path.display()),
+            Question::Delete { path } => write!(f, "delete {}", path.display()),
+            Question::Connect { to } => write!(f, "connect {to}"),
+            Question::Tool { name } => write!(f, "tool {}", name.0.name()),
+            Question::Route => f.write_str("route"),
+        }
+    }
+}

@@ -1,0 +1,354 @@
+//! Rules that do nothing, and risky ones.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::effective::Paths;
+use super::error::{Key, PolicyError, Problem};
+use super::file::{Account, SandboxSection, WorkspaceScope};
+use super::network::Outbound;
+use super::paths::{Anchors, PathSpec, beneath, overlap};
+use super::plan::{Layer, Quotas};
+use super::{Agent, Effective, Policy};
+use crate::protocol::MemoryScope;
+
+/// Folders whose files the host runs or trusts.
+const SYSTEM: [&str; 8] = ["/etc", "/usr", "/bin", "/sbin", "/lib", "/boot", "/root", "/run"];
+
+/// The warnings so far. Agents share layers, so the same one is found many times.
+struct Review<'a> {
+    policy: &'a Policy,
+    found: Vec<Problem>,
+    seen: HashSet<(String, String)>,
+}
+
+impl Policy {
+    /// What loads but is probably not meant, in the file's order.
+    pub fn warnings(&self) -> Vec<PolicyError> {
+        let mut review = Review { policy: self, found: Vec::new(), seen: HashSet::new() };
+        let mut networks = Vec::new();
+        for (index, agent) in self.agents.iter().enumerate() {
+            let effective = self.add_up(Some(index), self.mode_of(Some(index)));
+            review.agent(index, agent);
+            review.tools(&effective);
+            if !effective.confined {
+                review.unconfined(index, agent);
+                continue;
+            }
+            review.files(index, agent, &effective);
+            review.dropped(index, &effective);
+            if !networks.contains(&effective.network) {
+                for warning in effective.network.warnings() {
+                    let (cause, remedy) =
+                        warning.message.split_once("; ").unwrap_or((&warning.message, "remove it"));
+                    review.warn(review.key(&warning.layer).then(warning.key), cause, remedy);
+                }
+                networks.push(effective.network);
+            }
+        }
+        review.small_limits();
+        review.clients();
+        let mut warnings = self.source.locate_all(review.found);
+        warnings.sort_by_key(|warning| warning.line);
+        warnings
+    }
+}
+
+impl Review<'_> {
+    fn warn(&mut self, key: Key, cause: impl Into<String>, remedy: &str) {
+        let cause = cause.into();
+        if self.seen.insert((key.to_string(), cause.clone())) {
+            self.found.push(key.problem(cause, remedy));
+        }
+    }
+
+    fn key(&self, layer: &Layer) -> Key {
+        match layer {
+            Layer::Profile(name) => Key::of("profiles").name(name),
+            Layer::Agent(id) => agent_key(self.policy.agent_index[&**id]).then("sandbox"),
+            _ => Key::of("security.sandbox"),
+        }
+    }
+
+    fn agent(&mut self, index: usize, agent: &Agent) {
+        let Some(section) = self.policy.file.agents.list.get(index) else { return };
+        let key = agent_key(index);
+        if agent.team.is_none()
+            && section.memory.scopes.iter().flatten().any(|scope| scope.0 == MemoryScope::Team)
+        {
+            self.warn(
+                key.then("memory.scopes"),
+                "\"team\" does nothing, as the agent has no team",
+                "set team",
+            );
+        }
+        let Some(workspace) = &agent.workspace else { return };
+        if !workspace.is_dir() {
+            let cause = format!(
+                "the folder {} does not exist, so the agent's calls will fail",
+                workspace.display()
+            );
+            self.warn(key.then("workspace"), cause, "make it");
+        }
+        if let Some(other) =
+            self.policy.agents[..index].iter().find(|other| meets(&agent.spellings, other))
+        {
+            let cause = format!(
+                "the workspaces of agents {} and {} overlap, so files can cross",
+                other.id, agent.id
+            );
+            self.warn(key.then("workspace"), cause, "give each a folder of its own");
+        }
+    }
+
+    fn unconfined(&mut self, index: usize, agent: &Agent) {
+        let file = &self.policy.file;
+        let own = file
+            .agents
+            .list
+            .get(index)
+            .map(|agent| &agent.sandbox)
+            .filter(|own| own.own_mode().is_some());
+        let (key, section, whose) = match own {
+            Some(own) => {
+                (agent_key(index).then("sandbox"), own, format!("the tools of agent {}", agent.id))
+            }
+            None => (Key::of("security.sandbox"), &file.security.sandbox, "tools".into()),
+        };
+        let key = key.then(if section.enabled == Some(false) { "enabled" } else { "mode" });
+        let cause = format!(
+            "in mode off, {whose} run unconfined, and no filesystem or network rule applies"
+        );
+        self.warn(key, cause, "use standard or strict");
+    }
+
+    fn tools(&mut self, sum: &Effective) {
+        let auto = sum
+            .auto_approve
+            .iter()
+            .flat_map(|(tools, layer)| tools.iter().map(move |tool| (tool, layer)));
+        let listed = (auto.map(|entry| (entry, "tools.autoApprove")))
+            .chain(sum.approval.iter().map(|entry| (entry, "tools.requireApproval")))
+            .chain(sum.double_approval.iter().map(|entry| (entry, "tools.requireDoubleApproval")));
+        for ((&tool, layer), key) in listed {
+            let (winner, by) = sum
+                .gate(tool)
+                .map_or_else(|by| ("tools.denied", by), |gate| (gate.key, gate.layer));
+            // One agent tightening what is set for all is what layers are for.
+            if winner != key && rank(&by) <= rank(layer) {
+                let cause =
+                    format!("{} does nothing here: {winner}, set by {by}, beats it", tool.name());
+                self.warn(self.key(layer).then(key), cause, "remove it from one list");
+            }
+        }
+        if let Some((_, layer)) = sum.auto_approve.as_ref().filter(|(tools, _)| tools.is_empty()) {
+            let cause = "it is set and empty, so every tool needs approval";
+            self.warn(
+                self.key(layer).then("tools.autoApprove"),
+                cause,
+                "list tools, or remove the key",
+            );
+        }
+    }
+
+    fn files(&mut self, index: usize, agent: &Agent, sum: &Effective) {
+        let home = agent.workspace.as_deref().and_then(|path| self.policy.homes.of_owner(path));
+        // Unknown anchors stay as they are spelled, so that rules can still be compared.
+        let anchors = Anchors {
+            workspace: agent.workspace.as_deref().or(Some(Path::new("${workspace}"))),
+            home: home.as_deref().or(Some(Path::new("~"))),
+        };
+        let index_of = |paths: &[&Paths]| -> HashMap<PathBuf, Layer> {
+            let entry =
+                |(spec, layer): &(PathSpec, Layer)| Some((spec.path(&anchors)?, layer.clone()));
+            paths.iter().copied().flatten().filter_map(entry).collect()
+        };
+        let none = Paths::new();
+        let (allowed, read_only) = (
+            sum.grants.allowed.as_ref().unwrap_or(&none),
+            sum.grants.read_only.as_ref().unwrap_or(&none),
+        );
+        let (denied, closed) = (index_of(&[&sum.denied]), index_of(&[read_only, &sum.narrowed]));
+        let others: Vec<_> = self.policy.others_workspaces(agent).collect();
+        for (list, grants) in [("allowedPaths", allowed), ("readOnlyPaths", read_only)] {
+            for (position, (spec, layer)) in grants.iter().enumerate() {
+                let Some(path) = spec.path(&anchors) else { continue };
+                let beaten = |by: &HashMap<PathBuf, Layer>| {
+                    path.ancestors()
+                        .filter_map(|above| by.get(above))
+                        .find(|by| rank(by) <= rank(layer))
+                        .cloned()
+                };
+                let writes = list == "allowedPaths";
+                let (cause, remedy) = if let Some(by) = beaten(&denied) {
+                    (
+                        format!("does nothing: deniedPaths, set by {by}, beats it"),
+                        "remove one of them",
+                    )
+                } else if let Some(by) = beaten(&closed).filter(|_| writes) {
+                    (
+                        format!("is not writable: readOnlyPaths, set by {by}, beats it"),
+                        "remove one of them",
+                    )
+                } else if others.iter().any(|other| beneath(&path, other)) {
+                    (
+                        "lies in one agent's workspace, and is denied to the others".into(),
+                        "share a folder outside it",
+                    )
+                } else if writes
+                    && path.is_absolute()
+                    && SYSTEM.iter().any(|system| beneath(Path::new(system), &path))
+                {
+                    (
+                        "lets tools change the host's own files".into(),
+                        "grant less, or use readOnlyPaths",
+                    )
+                } else if path.is_absolute() && path.try_exists().is_ok_and(|exists| !exists) {
+                    ("does not exist, and is never created".into(), "make it, or remove the rule")
+                } else {
+                    continue;
+                };
+                let key = self.key(layer).then("filesystem").then(list).index(position);
+                self.warn(key, format!("{spec} {cause}"), remedy);
+            }
+        }
+        let Some(workspace) = &agent.workspace else { return };
+        let open = |path: &Path| {
+            !path.ancestors().any(|above| closed.contains_key(above) || denied.contains_key(above))
+        };
+        let writable = sum.grants.writable(&anchors);
+        if open(workspace)
+            && writable.iter().any(|rule| overlap(&rule.path, workspace) && open(&rule.path))
+        {
+            self.wildcards(agent);
+        }
+        let above = |path: PathBuf| path != *workspace && beneath(workspace, &path);
+        if agent.workspace_scope == WorkspaceScope::Session
+            && sum.grants.all().filter_map(|spec| spec.path(&anchors)).any(above)
+        {
+            let cause = "a grant holds the workspace, so a call sees the folder of a session that begins while it runs";
+            self.warn(
+                agent_key(index).then("workspaceScope"),
+                cause,
+                "keep the workspace outside every grant",
+            );
+        }
+    }
+
+    /// For an agent whose workspace is writable.
+    fn wildcards(&mut self, agent: &Agent) {
+        for (index, binding) in self.policy.file.bindings.iter().enumerate() {
+            let wildcard = binding.matches.peer.id.as_deref().is_none_or(|id| id.trim() == "*");
+            if wildcard
+                && binding.agent_id == agent.id
+                && agent.workspace_scope == WorkspaceScope::Agent
+            {
+                let cause = format!(
+                    "every conversation that this wildcard matches shares the writable workspace of agent {}",
+                    agent.id
+                );
+                let remedy = "set workspaceScope: \"session\", or make the workspace read-only";
+                self.warn(Key::of("bindings").index(index), cause, remedy);
+            }
+        }
+    }
+
+    /// What `security.sandbox` tightens, and an agent with its own mode does not take.
+    fn dropped(&mut self, index: usize, sum: &Effective) {
+        let Some(agent) =
+            self.policy.file.agents.list.get(index).filter(|agent| agent.sandbox.mode.is_some())
+        else {
+            return;
+        };
+        let (global, own): (&SandboxSection, _) =
+            (&self.policy.file.security.sandbox, &agent.sandbox);
+        let limits = own.resources.over(global.resources.over(Quotas::default()));
+        let outbound = sum.network.effective().outbound.unwrap_or(Outbound::None);
+        let looser = [
+            ("resources", sum.quotas.narrowed(limits) != sum.quotas),
+            (
+                "filesystem.delete",
+                own.filesystem
+                    .delete
+                    .or(global.filesystem.delete)
+                    .is_some_and(|it| it.0 > sum.delete.0),
+            ),
+            (
+                "network.outbound",
+                own.network.outbound.or(global.network.outbound).is_some_and(|it| it > outbound),
+            ),
+            (
+                "onViolation",
+                own.on_violation.or(global.on_violation).is_some_and(|it| it.0 > sum.on_violation),
+            ),
+        ];
+        for (key, _) in looser.into_iter().filter(|(_, looser)| *looser) {
+            let cause = format!(
+                "agent {} names its own mode, so it does not take the tighter security.sandbox.{key}",
+                agent.id
+            );
+            self.warn(
+                agent_key(index).then("sandbox.mode"),
+                cause,
+                "set that on the agent too, or in a profile",
+            );
+        }
+    }
+
+    /// A bare number that was meant as megabytes or seconds.
+    fn small_limits(&mut self) {
+        for (key, section) in self.policy.file.layers() {
+            let limits = section.resources.over(Quotas::default());
+            if let Some(bytes) = limits.memory.filter(|&bytes| bytes < 1 << 20) {
+                let cause = format!("no program starts in {bytes} bytes");
+                self.warn(key.then("resources.maxMemory"), cause, "give a unit, as in \"512MB\"");
+            }
+            if let Some(time) = limits.time.filter(|time| time.as_millis() < 100) {
+                let cause = format!("few commands end within {} milliseconds", time.as_millis());
+                self.warn(
+                    key.then("resources.maxExecutionTime"),
+                    cause,
+                    "give a unit, as in \"30s\"",
+                );
+            }
+        }
+    }
+
+    fn clients(&mut self) {
+        for (index, client) in self.policy.file.clients.iter().enumerate() {
+            let key = Key::of("clients").index(index).then("user");
+            match (&client.user, client.user.uid()) {
+                (Account::Name(name), None) => {
+                    self.warn(
+                        key,
+                        format!("there is no user {name}, so this entry does nothing"),
+                        "create the user, then reload",
+                    );
+                }
+                (_, Some(0)) => self.warn(
+                    key,
+                    "root may do everything, so this entry does nothing",
+                    "remove it",
+                ),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn agent_key(index: usize) -> Key {
+    Key::of("agents.list").index(index)
+}
+
+fn meets(paths: &[PathBuf], other: &Agent) -> bool {
+    paths.iter().any(|path| other.spellings.iter().any(|other| overlap(path, other)))
+}
+
+/// Layers, weakest first.
+fn rank(layer: &Layer) -> u8 {
+    match layer {
+        Layer::BuiltIn | Layer::Profile(_) => 0,
+        Layer::Global => 1,
+        Layer::Agent(_) | Layer::Request => 2,
+    }
+}
