@@ -57,7 +57,7 @@ async fn answer(mut stream: TcpStream, render: impl Fn() -> String) -> io::Resul
         }
     };
     let (status, kind, body) = match refusal {
-        None => ("200 OK", "application/openmetrics-text; version=1.0.0", render()),
+        None => ("200 OK", "text/plain; version=0.0.4", render()),
         Some(status) => (status, "text/plain", "Paddock answers GET /metrics\n".to_owned()),
     };
     let response = format!(

@@ -109,7 +109,7 @@ impl Metrics {
         self.audit_failures.inc();
     }
 
-    /// The OpenMetrics text. Each of `agents` has a burst counter from the start, since an alert
+    /// The Prometheus text. Each of `agents` has a burst counter from the start, since an alert
     /// on its increase would miss a series that is born at 1.
     pub fn render<'a>(&self, load: Load, agents: impl IntoIterator<Item = &'a str>) -> String {
         for agent in agents {
@@ -134,8 +134,21 @@ impl Metrics {
         }
         let mut text = String::new();
         encode(&mut text, &all).expect("a String takes any write");
-        text
+        classic(&text)
     }
+}
+
+/// The encoder writes OpenMetrics. The older format, which every reader takes, differs in naming a
+/// counter with its `_total` in the comments, and in having no end mark.
+fn classic(open_metrics: &str) -> String {
+    let counters = open_metrics
+        .lines()
+        .filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
+    counters.fold(open_metrics.trim_end_matches("# EOF\n").to_owned(), |text, name| {
+        ["HELP", "TYPE"].iter().fold(text, |text, comment| {
+            text.replacen(&format!("# {comment} {name} "), &format!("# {comment} {name}_total "), 1)
+        })
+    })
 }
 
 /// The encoder writes label values as they are.
