@@ -12,6 +12,8 @@ mod link;
 mod namespace;
 mod process;
 pub(crate) mod synthetic;
+#[cfg(test)]
+mod tests;
 mod wire;
 mod worker;
 

@@ -6,3 +6,4 @@ mod audit;
 mod client;
 mod masking;
 mod metrics;
+mod network;

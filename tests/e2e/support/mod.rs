@@ -8,6 +8,7 @@
 
 mod answer;
 mod client;
+mod internet;
 mod program;
 mod scratch;
 mod supervisor;
@@ -15,6 +16,7 @@ mod time;
 
 pub use answer::*;
 pub use client::*;
+pub use internet::*;
 pub use program::*;
 pub use scratch::*;
 pub use supervisor::*;
