@@ -7,3 +7,4 @@ mod client;
 mod masking;
 mod metrics;
 mod network;
+mod programs;

@@ -208,8 +208,8 @@ def main() -> None:
     SecureWeb.context.load_cert_chain("server.pem", "server.key")
     SecureWeb.context.sni_callback = lambda _connection, name, _context: log(f"sni {name}")
     handlers: dict[int, Any] = {7: Echo, 9: Counter, 25: Greeter, 80: Web, 443: SecureWeb, 3128: Proxy, 8080: Web}
-    handlers.update({int(port): globals()[name] for port, name in json.loads(sys.argv[1]).items()})
-    servers = [Server(("::", port), handler) for port, handler in handlers.items()]
+    handlers.update({int(port): globals().get(name) for port, name in json.loads(sys.argv[1]).items()})
+    servers = [Server(("::", port), handler) for port, handler in handlers.items() if handler]
     for server in [*servers, socketserver.UDPServer(("203.0.113.53", 53), Resolver)]:
         threading.Thread(target=server.serve_forever, daemon=True).start()
     print("ready", flush=True)

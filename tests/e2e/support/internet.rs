@@ -45,7 +45,7 @@ impl Internet {
         Internet::start_with("{}")
     }
 
-    /// With other handlers of `internet.py` on some ports, as in `{"443": "Greeter"}`.
+    /// With other handlers of `internet.py` on some ports, as in `{"443": "Greeter", "80": null}`.
     pub fn start_with(handlers: &str) -> Internet {
         let scratch = Scratch::new();
         fs::create_dir(scratch.at("www")).unwrap();
