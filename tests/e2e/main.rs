@@ -8,3 +8,4 @@ mod masking;
 mod metrics;
 mod network;
 mod programs;
+mod supervisor;

@@ -4,6 +4,8 @@ use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use rustix::process::{Gid, Uid};
 use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 use serde_json::{Value, json};
@@ -89,6 +91,58 @@ impl Client {
     pub fn call(&mut self, payload: Value) -> Answer {
         let id = self.start(payload);
         self.result(&id)
+    }
+
+    /// Sends a message that names no call, and gives the whole answer.
+    #[track_caller]
+    pub fn ask(&mut self, kind: &str, payload: Value) -> Value {
+        self.send(kind, payload);
+        self.read().expect("an answer")
+    }
+
+    /// Starts a command that runs until [`Client::release`], with `fields` added to its call.
+    pub fn start_held(&mut self, fields: Value) -> String {
+        self.start(with(with(shell("echo up; cat"), json!({"stream": true})), fields))
+    }
+
+    /// Like [`Client::start_held`], and waits until the command runs.
+    #[track_caller]
+    pub fn hold(&mut self, fields: Value) -> String {
+        let id = self.start_held(fields);
+        self.read_until(&id, "up\n");
+        id
+    }
+
+    /// Ends a streaming call's input, and waits for its result.
+    #[track_caller]
+    pub fn release(&mut self, id: &str) -> Answer {
+        self.send("tool-input", json!({"toolCallId": id, "eof": true}));
+        self.result(id)
+    }
+
+    pub fn input(&mut self, id: &str, bytes: impl AsRef<[u8]>) {
+        self.send("tool-input", json!({"toolCallId": id, "data": BASE64.encode(bytes)}));
+    }
+
+    /// The next piece of a streaming call's output, from either stream. The call must not end first.
+    #[track_caller]
+    pub fn output(&mut self, id: &str) -> Vec<u8> {
+        let piece = self.first(|message| {
+            message["payload"]["toolCallId"] == id
+                && (message["type"] == "tool-output" || message["type"] == "tool-result")
+        });
+        let Some(data) = piece["data"].as_str() else { panic!("the call ended: {piece}") };
+        BASE64.decode(data).unwrap()
+    }
+
+    /// Reads a streaming call's output until it has held `text`, and gives what was read.
+    #[track_caller]
+    pub fn read_until(&mut self, id: &str, text: &str) -> String {
+        let mut seen = String::new();
+        while !seen.contains(text) {
+            seen += &String::from_utf8_lossy(&self.output(id));
+        }
+        seen
     }
 
     #[track_caller]

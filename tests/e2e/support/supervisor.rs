@@ -112,6 +112,18 @@ impl Supervisor {
         self.scratch.read("log").unwrap_or_default()
     }
 
+    /// A size from the supervisor's `/proc/PID/status`, such as `VmHWM`, in megabytes.
+    pub fn megabytes(&self, field: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() >> 10
+    }
+
+    /// What a `status` message gives root.
+    pub fn status(&self) -> Value {
+        self.connect().ask("status", json!({}))["payload"].take()
+    }
+
     /// A new connection, as root.
     pub fn connect(&self) -> Client {
         Client::connect(&self.socket)
