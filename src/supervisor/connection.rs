@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
+use std::task::Poll;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -117,8 +119,7 @@ impl Connection {
     }
 
     /// Sends a call's result and frees its id, as one step to whoever reads the next line.
-    pub fn finish(&self, call: &Call, result: &Reply) {
-        let line = Outbox::line(result);
+    pub fn finish(&self, call: &Call, line: Vec<u8>) {
         let mut calls = lock(&self.calls);
         calls.remove(&call.tool_call_id);
         self.outbox.send_line(line);
@@ -146,7 +147,7 @@ impl Connection {
     /// A line for a call that has ended is ignored: its sender could not have known.
     async fn handle(self: &Arc<Self>, supervisor: &Arc<Supervisor>, request: Request, held: Held) {
         match request {
-            Request::ToolCall(request) => self.start(supervisor, request, held),
+            Request::ToolCall(request) => self.start(supervisor, request, held).await,
             Request::ToolInput { tool_call_id, data, eof } => {
                 if let Some(call) = self.find(&tool_call_id) {
                     self.take_input(&call, data, eof, held).await;
@@ -166,15 +167,18 @@ impl Connection {
                 self.find(&tool_call_id).inspect(|call| call.cancel("its client asked"));
             }
             query => {
-                // The calls on the lines before it take their first step, so that it sees them.
-                tokio::task::yield_now().await;
                 let reply = crunch(held.bytes(), || queries::answer(supervisor, self, query));
                 self.outbox.send(&reply.unwrap_or_else(|refusal| Reply::Error(refusal.failure())));
             }
         }
     }
 
-    fn start(self: &Arc<Self>, supervisor: &Arc<Supervisor>, request: Box<ToolCall>, held: Held) {
+    async fn start(
+        self: &Arc<Self>,
+        supervisor: &Arc<Supervisor>,
+        request: Box<ToolCall>,
+        held: Held,
+    ) {
         let id = request.tool_call_id.clone();
         if let Some(running) = self.find(&id) {
             return self.complain(&running, "this toolCallId is in use; the new call was not made");
@@ -194,7 +198,7 @@ impl Connection {
         lock(&self.calls).insert(id, call.clone());
         let life =
             Life { supervisor: supervisor.clone(), connection: self.clone(), call, request, held };
-        tokio::spawn(life.live(inbox));
+        spawn_in_order(life.live(inbox)).await;
     }
 
     async fn take_input(&self, call: &Call, data: String, eof: bool, held: Held) {
@@ -241,6 +245,18 @@ impl Connection {
         while !lock(&self.calls).is_empty() {
             self.none_left.notified().await;
         }
+    }
+}
+
+/// Runs `task` up to its first wait, and the rest beside the caller. So calls take their places in
+/// the queue in the order of their lines, and the next line finds them there.
+async fn spawn_in_order(task: impl Future<Output = ()> + Send + 'static) {
+    let mut task = Box::pin(task);
+    let first_step = std::future::poll_fn(|context| {
+        Poll::Ready(catch_unwind(AssertUnwindSafe(|| task.as_mut().poll(context))))
+    });
+    if let Ok(Poll::Pending) = tokio::task::coop::unconstrained(first_step).await {
+        tokio::spawn(task);
     }
 }
 

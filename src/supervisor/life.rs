@@ -6,7 +6,7 @@ use super::allowance::Held;
 use super::calls::{Call, Inbox, Listing, Phase};
 use super::connection::Connection;
 use super::consent::Consent;
-use super::outbox::BACKLOG;
+use super::outbox::{BACKLOG, Outbox};
 use super::queue::{Full, Slot};
 use super::record::{Masking, Record};
 use super::refusal::Refusal;
@@ -39,26 +39,33 @@ impl Life {
             Err(refusal) => return self.turn_away(&policy, Some(&route), refusal),
         };
         let record = Record::new(&self, &policy, Some(&route), &masking.masker);
-        let served = self.serve(&route, &record, inbox).await;
+        let mut slot = None;
+        let served = self.serve(&route, &record, &mut slot, inbox).await;
         let mut result = served.unwrap_or_else(|refusal| self.refused(refusal));
         result.sandbox = Some(SandboxInfo {
             agent_id: route.agent.id.clone(),
             mode: route.rules.effective.mode.to_string(),
             ..result.sandbox.unwrap_or_default()
         });
-        crunch(size(&result), || self.answer(record.finish(result)));
+        // The slot bounds how many results are in the making, and is free before the client can tell.
+        let line = crunch(size(&result), || line_of(record.finish(result)));
+        drop(slot);
+        self.answer(line);
     }
 
     /// Refuses a call that has no masker.
     fn turn_away(&self, policy: &Policy, route: Option<&Route>, refusal: Refusal) {
         let masker = Masker::default();
-        self.answer(Record::new(self, policy, route, &masker).finish(self.refused(refusal)));
+        self.answer(line_of(
+            Record::new(self, policy, route, &masker).finish(self.refused(refusal)),
+        ));
     }
 
-    async fn serve(
-        &self,
-        route: &Route,
+    async fn serve<'a>(
+        &'a self,
+        route: &'a Route,
         record: &Record<'_>,
+        slot: &mut Option<Slot<'a>>,
         inbox: Inbox,
     ) -> Result<ToolResult, Refusal> {
         route.check_origin(self.request.origin.as_ref())?;
@@ -81,7 +88,7 @@ impl Life {
         self.call.enter(Phase::Waiting);
         self.unless_cancelled(consent.approve_tool(&gate)).await?;
         self.call.enter(Phase::Queued);
-        let _slot = self.unless_cancelled(self.take_turn(route)).await?;
+        *slot = Some(self.unless_cancelled(self.take_turn(route)).await?);
         self.call.enter(Phase::Running);
 
         let restored = crunch(self.held.bytes(), || self.restore(&args, record.masker))?;
@@ -165,9 +172,9 @@ impl Life {
         refusal.into_result(self.call.tool_call_id.clone())
     }
 
-    /// The id is free again before the client can read the result.
-    fn answer(&self, result: ToolResult) {
-        self.connection.finish(&self.call, &Reply::ToolResult(Box::new(result)));
+    fn answer(&self, line: Vec<u8>) {
+        self.supervisor.calls.remove(&self.call);
+        self.connection.finish(&self.call, line);
     }
 }
 
@@ -175,10 +182,13 @@ impl Drop for Life {
     fn drop(&mut self) {
         if self.connection.is_running(&self.call) {
             let message = "the supervisor failed while serving the call; see its log";
-            self.answer(self.refused(Refusal::unavailable(message)));
+            self.answer(line_of(self.refused(Refusal::unavailable(message))));
         }
-        self.supervisor.calls.remove(&self.call);
     }
+}
+
+fn line_of(result: ToolResult) -> Vec<u8> {
+    Outbox::line(&Reply::ToolResult(Box::new(result)))
 }
 
 /// Roughly how many bytes a result holds.

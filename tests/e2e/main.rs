@@ -1,6 +1,6 @@
 //! End-to-end tests: the real binaries on the real kernel, as root.
 
-#[allow(dead_code, unused_imports)]
+
 mod support;
 mod audit;
 mod client;
