@@ -15,10 +15,16 @@ const SMALL: usize = 128 << 10;
 
 /// Every connected user's [`Allowance`].
 #[derive(Default)]
-pub struct Allowances(Mutex<HashMap<u32, Weak<Arc<AtomicUsize>>>>);
+pub struct Allowances(Mutex<HashMap<u32, Weak<User>>>);
 
-/// One connection's handle on its user's count of held bytes. The handles count the connections.
-pub struct Allowance(Arc<Arc<AtomicUsize>>);
+#[derive(Default)]
+struct User {
+    /// Shared apart from the user, since a call can outlive its connection.
+    held: Arc<AtomicUsize>,
+}
+
+/// One connection's handle on its user. The handles count the connections.
+pub struct Allowance(Arc<User>);
 
 /// Bytes that count against a user until this is dropped.
 pub struct Held {
@@ -39,7 +45,7 @@ impl Allowances {
 
 impl Allowance {
     pub fn hold(&self) -> Held {
-        Held { total: Arc::clone(&self.0), bytes: 0 }
+        Held { total: self.0.held.clone(), bytes: 0 }
     }
 }
 
