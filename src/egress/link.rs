@@ -84,7 +84,7 @@ impl Link {
 
     /// Whether the worker is gone, and the call's listeners with it.
     pub fn is_broken(&self) -> bool {
-        hung_up(&*self.channel)
+        hung_up(&self.channel)
     }
 
     /// Asks about an attempt on `to`. A refusal has been reported when this returns.

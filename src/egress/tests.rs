@@ -51,7 +51,13 @@ fn http2_request() -> Vec<u8> {
     };
     let block = [&[0x82, 0x86, 0x84, 0x41], &sized(1, HOST.as_bytes())[..]].concat();
     let first = frame(1, 0x28, &[&[2, 0, 0, 0, 0, 9], &block[..7], &[0, 0]].concat());
-    [b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec(), frame(4, 0, &[]), first, frame(9, 4, &block[7..])].concat()
+    [
+        b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec(),
+        frame(4, 0, &[]),
+        first,
+        frame(9, 4, &block[7..]),
+    ]
+    .concat()
 }
 
 /// Streams that end by asking for [`HOST`].
@@ -64,7 +70,8 @@ fn samples() -> Vec<Vec<u8>> {
         "POST / HTTP/1.1\r\nTransfer-Encoding: Chunked\r\n\r\n3;x=y\r\n0\r\n\r\n0\r\nSum: 1\r\n\r\n",
         "GET / HTTP/1.1\r\nUpgrade: websocket\r\n\r\n",
     ];
-    let mut samples: Vec<_> = before.iter().map(|before| format!("{before}{ask}").into_bytes()).collect();
+    let mut samples: Vec<_> =
+        before.iter().map(|before| format!("{before}{ask}").into_bytes()).collect();
     samples.push(format!("PURGE http://{HOST}/x HTTP/1.0\n\n").into_bytes());
     samples.push([b"GET / HTTP/1.1\r\nUpgrade: h2c\r\n\r\n".to_vec(), http2_request()].concat());
     samples.extend([client_hello(1000), client_hello(5), http2_request()]);
@@ -89,7 +96,9 @@ fn the_host_is_known_before_its_request_is_through_however_it_is_cut() {
         for piece in 1..=sample.len() {
             let (passed, hosts) = inspect(&sample, piece).unwrap();
             assert_eq!(passed, sample);
-            assert!(matches!(&hosts[..], [(host, gone)] if host == HOST && *gone < sample.len() - 2));
+            assert!(
+                matches!(&hosts[..], [(host, gone)] if host == HOST && *gone < sample.len() - 2)
+            );
         }
     }
 }
@@ -113,8 +122,14 @@ fn requests_that_servers_read_differently_are_refused() {
     ] {
         assert_eq!(hosts(request.as_bytes()), Err(Unreadable::Http), "{request:?}");
     }
-    assert_eq!(hosts(b"GET http://a HTTP/1.1\r\nHost: b\r\nHost: c\r\n\r\n").unwrap(), ["a", "b", "c"]);
-    assert_eq!(hosts(&[b"\x15\x03\x01\0\x02\x01\x5a", &client_hello(999)[..]].concat()), Err(Unreadable::Tls));
+    assert_eq!(
+        hosts(b"GET http://a HTTP/1.1\r\nHost: b\r\nHost: c\r\n\r\n").unwrap(),
+        ["a", "b", "c"]
+    );
+    assert_eq!(
+        hosts(&[b"\x15\x03\x01\0\x02\x01\x5a", &client_hello(999)[..]].concat()),
+        Err(Unreadable::Tls)
+    );
 }
 
 #[test]
@@ -123,7 +138,10 @@ fn a_head_has_a_limit_and_other_protocols_have_none() {
     for start in ["GET /", "PURGE /", "GET / HTTP/1.1\r\nCookie: "] {
         assert_eq!(hosts(&[start.as_bytes(), &long].concat()), Err(Unreadable::TooLarge));
     }
-    assert_eq!(hosts(format!("GET / HTTP/1.1\r\n{}\r\n", "A: b\r\n".repeat(257)).as_bytes()), Err(Unreadable::TooLarge));
+    assert_eq!(
+        hosts(format!("GET / HTTP/1.1\r\n{}\r\n", "A: b\r\n".repeat(257)).as_bytes()),
+        Err(Unreadable::TooLarge)
+    );
     for stream in [long, b"SSH-2.0-OpenSSH_9.2 Debian\r\n\x16GET ".to_vec()] {
         assert_eq!(inspect(&stream, 1000), Ok((stream, vec![])));
     }

@@ -74,10 +74,12 @@ fn a_bad_section_names_the_cause_and_no_password() {
         ("privateRanges: ['intranet']", "10.0.0.0/8"),
         ("upstreamProxy: 'socks5://me:secret@proxy:1080'", "http://host:port"),
     ] {
-        let message = json5::from_str::<NetworkSection>(&format!("{{ {text} }}")).unwrap_err().to_string();
+        let message =
+            json5::from_str::<NetworkSection>(&format!("{{ {text} }}")).unwrap_err().to_string();
         assert!(message.contains(cause) && !message.contains("secret"), "{message}");
     }
-    let shown = serde_json::to_value(rules("upstreamProxy: 'me:secret@proxy:3128'").effective()).unwrap();
+    let shown =
+        serde_json::to_value(rules("upstreamProxy: 'me:secret@proxy:3128'").effective()).unwrap();
     assert_eq!(shown["upstreamProxy"], "http://me:***@proxy:3128");
 }
 
@@ -88,9 +90,15 @@ fn addresses_have_their_classes() {
         (Public, "1.1.1.1 172.32.0.1 100.128.0.1 203.0.113.1 2606:4700::1 64:ff9b::101:101"),
         (Loopback, "127.0.0.1 127.255.0.9 ::1 ::ffff:127.0.0.1 64:ff9b::7f00:1 2002:7f00:1::"),
         (LinkLocal, "169.254.0.1 fe80::1"),
-        (Metadata, "169.254.169.254 100.100.100.200 168.63.129.16 fd00:ec2::254 ::ffff:169.254.169.254"),
+        (
+            Metadata,
+            "169.254.169.254 100.100.100.200 168.63.129.16 fd00:ec2::254 ::ffff:169.254.169.254",
+        ),
         (Private, "10.0.0.1 172.31.255.255 192.168.1.1 100.64.0.1 198.18.0.1 fd12::1"),
-        (Reserved, "0.0.0.0 0.1.2.3 224.0.0.1 255.255.255.255 :: ::7f00:1 ff02::1 2001::1 64:ff9b:1::1"),
+        (
+            Reserved,
+            "0.0.0.0 0.1.2.3 224.0.0.1 255.255.255.255 :: ::7f00:1 ff02::1 2001::1 64:ff9b:1::1",
+        ),
     ] {
         for address in addresses.split(' ') {
             assert_eq!(AddressClass::of(address.parse().unwrap()), class, "{address}");
@@ -100,19 +108,30 @@ fn addresses_have_their_classes() {
 
 #[test]
 fn a_wide_range_opens_no_closed_address() {
-    let wide = rules("allowedHosts: ['0.0.0.0/0:*', '::/0:*', 'a.test'], deniedHosts: ['8.8.8.8']").plan();
+    let wide =
+        rules("allowedHosts: ['0.0.0.0/0:*', '::/0:*', 'a.test'], deniedHosts: ['8.8.8.8']").plan();
     assert!(allows(&wide, "1.1.1.1:22") && allows(&wide, "[2606:4700::1]:22"));
-    for closed in ["10.0.0.1:22", "169.254.169.254:80", "[fd00::1]:22", "localhost:80", "[64:ff9b::808:808]:80"] {
+    for closed in [
+        "10.0.0.1:22",
+        "169.254.169.254:80",
+        "[fd00::1]:22",
+        "localhost:80",
+        "[64:ff9b::808:808]:80",
+    ] {
         assert!(!allows(&wide, closed), "{closed}");
     }
-    let leads = |address: &str, own| wide.check_address(&"a.test".parse().unwrap(), address.parse().unwrap(), own);
+    let leads = |address: &str, own| {
+        wide.check_address(&"a.test".parse().unwrap(), address.parse().unwrap(), own)
+    };
     assert!(leads("1.1.1.1", false).is_none());
     assert!(leads("1.1.1.1", true).is_some() && leads("169.254.169.254", false).is_some());
 }
 
 #[test]
 fn denials_add_up_and_the_rest_is_replaced() {
-    let global = section("outbound: 'http', allowedHosts: ['a.test:22'], deniedHosts: ['x.test'], listen: 'Loopback'");
+    let global = section(
+        "outbound: 'http', allowedHosts: ['a.test:22'], deniedHosts: ['x.test'], listen: 'Loopback'",
+    );
     let agent = Layer::Agent("partner".into());
     let own = section("allowedHosts: ['b.test:22', 'x.test'], deniedHosts: ['y.test']");
     let (mut inheriting, mut apart) = (NetworkRules::default(), NetworkRules::default());
@@ -124,8 +143,14 @@ fn denials_add_up_and_the_rest_is_replaced() {
         assert_eq!((plan.listen, allows(&plan, "c.test")), (inherits, inherits));
         assert!(!allows(&plan, "a.test:22") && !allows(&plan, "y.test"));
         let decided = |to: &str| plan.decide(&to.parse().unwrap());
-        assert_eq!((decided("x.test").key, decided("x.test").layer), ("network.deniedHosts", Layer::Global));
-        assert_eq!((decided("b.test:22").violation, decided("b.test:22").layer), (None, agent.clone()));
+        assert_eq!(
+            (decided("x.test").key, decided("x.test").layer),
+            ("network.deniedHosts", Layer::Global)
+        );
+        assert_eq!(
+            (decided("b.test:22").violation, decided("b.test:22").layer),
+            (None, agent.clone())
+        );
     }
 }
 
@@ -134,14 +159,21 @@ fn rules_that_do_nothing_are_warned_of() {
     for (text, warning) in [
         ("outbound: 'none', allowedHosts: ['a.test']", "while outbound is \"none\""),
         ("allowedHosts: ['a.b.test'], deniedHosts: ['*.test']", "beats it"),
-        ("allowedHosts: ['*.test:8443'], deniedHosts: ['a.test']", "\"a.test:*\" denies every port"),
+        (
+            "allowedHosts: ['*.test:8443'], deniedHosts: ['a.test']",
+            "\"a.test:*\" denies every port",
+        ),
         ("hosts: { 'a.test': '10.0.0.1' }", "pinned but not allowed"),
         ("noProxy: ['a.test']", "without upstreamProxy"),
     ] {
         let warnings = rules(text).warnings();
         assert!(warnings.len() == 1 && warnings[0].message.contains(warning), "{warnings:?}");
     }
-    assert_eq!(rules("allowedHosts: ['*.test'], deniedHosts: ['a.test'], hosts: { 'b.test': '::1' }").warnings(), []);
+    assert_eq!(
+        rules("allowedHosts: ['*.test'], deniedHosts: ['a.test'], hosts: { 'b.test': '::1' }")
+            .warnings(),
+        []
+    );
 }
 
 /// Hosts from so few parts that entries and destinations often meet.
@@ -163,7 +195,8 @@ fn policies() -> impl Strategy<Value = (String, Vec<String>, Vec<String>)> {
 }
 
 fn plan_of((outbound, allowed, denied): &(String, Vec<String>, Vec<String>)) -> NetworkPlan {
-    rules(&format!("outbound: {outbound:?}, allowedHosts: {allowed:?}, deniedHosts: {denied:?}")).plan()
+    rules(&format!("outbound: {outbound:?}, allowedHosts: {allowed:?}, deniedHosts: {denied:?}"))
+        .plan()
 }
 
 /// The documented meaning of one entry, on its text.
@@ -172,7 +205,9 @@ fn stands_for(entry: &str, host: &str, port: u16) -> bool {
         Some((pattern, ports)) => (pattern, ports == "*" || ports == port.to_string()),
         None => (entry, port == 80 || port == 443),
     };
-    let bits = |text: &str, length: &str| Some(text.parse::<Ipv4Addr>().ok()?.to_bits() >> (32 - length.parse::<u32>().ok()?));
+    let bits = |text: &str, length: &str| {
+        Some(text.parse::<Ipv4Addr>().ok()?.to_bits() >> (32 - length.parse::<u32>().ok()?))
+    };
     on_port
         && match (pattern.strip_prefix('*'), pattern.split_once('/')) {
             (Some(suffix), _) => host.ends_with(suffix),

@@ -10,7 +10,9 @@ use super::*;
 
 fn status(pid: i32, field: &str) -> Option<String> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    status.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().to_owned()))
+    status
+        .lines()
+        .find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().to_owned()))
 }
 
 /// The worker of this supervisor and no other.
@@ -37,15 +39,15 @@ fn the_worker_is_unprivileged_and_dies_with_the_supervisor() {
 
     let pid = worker(&paddock).unwrap();
     let ids = vec![WORKER_ID.to_string(); 4].join("\t");
-    for (field, expected) in [("Uid", &*ids), ("Gid", &ids), ("Groups", ""), ("NoNewPrivs", "1"), ("Seccomp", "2")] {
+    for (field, expected) in
+        [("Uid", &*ids), ("Gid", &ids), ("Groups", ""), ("NoNewPrivs", "1"), ("Seccomp", "2")]
+    {
         assert_eq!(status(pid, field).unwrap(), expected, "{field}");
     }
     for set in ["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"] {
         assert_eq!(status(pid, set).unwrap(), "0".repeat(16), "{set}");
     }
     assert_eq!(fs::read_to_string(format!("/proc/{pid}/environ")).unwrap(), "LOCALDOMAIN=.\0");
-
-
 
     paddock.signal(Signal::SIGKILL);
     wait_until("the worker is gone", || !processes_with(WORKER_COMMAND).contains(&pid));
@@ -56,7 +58,10 @@ fn the_worker_is_unprivileged_and_dies_with_the_supervisor() {
 #[test]
 fn a_killed_worker_cuts_connections_and_is_replaced() {
     let internet = Internet::start();
-    let paddock = with_network(&internet, r#"outbound: "restricted", allowedHosts: ["web.test:7", "other.test"]"#);
+    let paddock = with_network(
+        &internet,
+        r#"outbound: "restricted", allowedHosts: ["web.test:7", "other.test"]"#,
+    );
     let script = r"
 denied, other = socket.gethostbyname('denied.test'), socket.gethostbyname('other.test')
 s = dial('web.test', 7); s.sendall(b'x'); s.recv(1); open('connected', 'w')
@@ -89,7 +94,9 @@ fn a_worker_killed_at_any_moment_lets_nothing_denied_out() {
     let id = client.start(paddock.in_workspace(shell(script)));
     let mut killed = None;
     for round in 0..8 {
-        wait_until("there is a new worker", || worker(&paddock).is_some_and(|pid| Some(pid) != killed));
+        wait_until("there is a new worker", || {
+            worker(&paddock).is_some_and(|pid| Some(pid) != killed)
+        });
         killed = worker(&paddock);
         std::thread::sleep(std::time::Duration::from_millis(round * round));
         kill(Pid::from_raw(killed.unwrap()), Signal::SIGKILL).unwrap();
@@ -124,7 +131,11 @@ for n in range(200000):
 
     let answer = client.result(&id);
     assert_eq!(answer.stdout(), format!("{}\n", limits::NAMES));
-    assert!(answer["violations"].to_string().contains("past the limit of 4096 names"), "{}", answer.0);
+    assert!(
+        answer["violations"].to_string().contains("past the limit of 4096 names"),
+        "{}",
+        answer.0
+    );
     assert!(internet.saw("dns").iter().all(|name| name == "web.test"));
     assert!(peak_megabytes(worker(&paddock).unwrap()) < 100 && peak_megabytes(paddock.pid()) < 200);
 }

@@ -22,7 +22,8 @@ print(outcome(lambda: socket.socket().sendto(b'x', socket.MSG_FASTOPEN, ('203.0.
 #[test]
 fn the_name_that_was_checked_is_the_name_that_is_dialled() {
     let internet = Internet::start();
-    let paddock = with_network(&internet, r#"deniedHosts: ["denied.test", "BÜCHER.test", "203.0.113.20"]"#);
+    let paddock =
+        with_network(&internet, r#"deniedHosts: ["denied.test", "BÜCHER.test", "203.0.113.20"]"#);
     let script = r"
 def ask(*labels):
     s = socket.socket(type=socket.SOCK_DGRAM); s.connect(('127.0.0.1', 53))
@@ -47,7 +48,8 @@ print(*(outcome(lambda: dial(host, 80)) for host in ['denied.test.', '0xcb007114
 fn a_name_is_resolved_once_and_those_addresses_are_dialled() {
     let internet = Internet::start();
     let paddock = with_network(&internet, r#"allowedHosts: ["rebind.test:8080"]"#);
-    let thrice = "curl -sS http://rebind.test && curl -sS http://rebind.test http://rebind.test:8080";
+    let thrice =
+        "curl -sS http://rebind.test && curl -sS http://rebind.test http://rebind.test:8080";
     assert_prints(&paddock.sh(thrice), &HELLO.repeat(3));
     assert_refused(&curl(&paddock, "http://rebind.test"), "network.address", "rebind.test:80");
 }
@@ -56,8 +58,14 @@ fn a_name_is_resolved_once_and_those_addresses_are_dialled() {
 fn an_allowed_name_never_leads_to_a_closed_address() {
     let internet = Internet::start();
     let paddock = with_network(&internet, r#"allowedHosts: ["*.test", "0.0.0.0/0"]"#);
-    for host in ["private.test", "loopback.test", "mapped.test", "own.test", "10.9.0.5", "198.51.100.1"] {
-        assert_refused(&curl(&paddock, &format!("http://{host}")), "network.address", &format!("{host}:80"));
+    for host in
+        ["private.test", "loopback.test", "mapped.test", "own.test", "10.9.0.5", "198.51.100.1"]
+    {
+        assert_refused(
+            &curl(&paddock, &format!("http://{host}")),
+            "network.address",
+            &format!("{host}:80"),
+        );
     }
     assert_eq!(internet.saw("http"), [""; 0]);
     assert_prints(&curl(&paddock, "http://mixed.test"), HELLO);
@@ -74,7 +82,10 @@ fn an_allowed_name_never_leads_to_a_closed_address() {
         ("10.9.0.6", "10.9.0.6"),
         ("localhost:8080 -4", "127.0.0.1"),
     ] {
-        assert_prints(&curl(&opened, &format!("http://{host}")), &format!("hello from {address}\n"));
+        assert_prints(
+            &curl(&opened, &format!("http://{host}")),
+            &format!("hello from {address}\n"),
+        );
     }
     assert_refused(&curl(&opened, "http://10.9.0.5"), "network.address", "10.9.0.5:80");
     assert_refused(&curl(&opened, "http://loopback.test"), "network.address", "loopback.test:80");
@@ -88,7 +99,11 @@ fn a_denied_name_causes_no_upstream_query() {
         r#"outbound: "restricted", allowedHosts: ["*.web.test"], deniedHosts: ["denied.web.test"]"#,
     );
     for host in ["secret.other.test", "denied.web.test"] {
-        assert_refused(&curl(&paddock, &format!("https://{host}")), "network.host", &format!("{host}:443"));
+        assert_refused(
+            &curl(&paddock, &format!("https://{host}")),
+            "network.host",
+            &format!("{host}:443"),
+        );
     }
     assert_eq!(internet.saw("dns"), [""; 0]);
     assert_prints(&curl(&paddock, "http://www.web.test"), HELLO);
@@ -98,7 +113,10 @@ fn a_denied_name_causes_no_upstream_query() {
 #[test]
 fn an_allowed_address_cannot_be_asked_for_a_denied_name() {
     let internet = Internet::start();
-    let paddock = with_network(&internet, r#"outbound: "restricted", allowedHosts: ["web.test", "other.test"]"#);
+    let paddock = with_network(
+        &internet,
+        r#"outbound: "restricted", allowedHosts: ["web.test", "other.test"]"#,
+    );
     let by_sni = |name| curl(&paddock, &format!("--connect-to ::web.test: https://{name}"));
     assert_refused(&by_sni("denied.test"), "network.host", "denied.test:443");
     for arguments in [
@@ -113,7 +131,10 @@ fn an_allowed_address_cannot_be_asked_for_a_denied_name() {
 
     // A later request on a connection that began well, also after an upgrade that the server declined.
     for first in ["", "-H 'Upgrade: other'", "-H 'Transfer-Encoding: chunked' -d body"] {
-        let answer = curl(&paddock, &format!("{first} http://web.test --next -H 'Host: denied.test' http://web.test"));
+        let answer = curl(
+            &paddock,
+            &format!("{first} http://web.test --next -H 'Host: denied.test' http://web.test"),
+        );
         assert_refused(&answer, "network.host", "denied.test:80");
     }
     assert_eq!(internet.saw("http"), ["203.0.113.10 web.test /"; 3]);
@@ -126,9 +147,14 @@ fn an_allowed_address_cannot_be_asked_for_a_denied_name() {
 fn a_request_whose_host_cannot_be_read_is_refused() {
     let internet = Internet::start();
     let paddock = with_network(&internet, "");
-    let send = |head: &str| python(&paddock, &format!("s = dial('web.test', 80); s.sendall({head}); s.recv(1)"));
+    let send = |head: &str| {
+        python(&paddock, &format!("s = dial('web.test', 80); s.sendall({head}); s.recv(1)"))
+    };
     send(r"b'GET / HTTP/1.1\r\nX: ' + b'x' * 60000 + b'\r\n\r\n'").assert_clean();
-    for head in [r"b'GET / HTTP/1.1\r\nHost : denied.test\r\n\r\n'", r"b'GET / HTTP/1.1\r\nX: ' + b'x' * 70000"] {
+    for head in [
+        r"b'GET / HTTP/1.1\r\nHost : denied.test\r\n\r\n'",
+        r"b'GET / HTTP/1.1\r\nX: ' + b'x' * 70000",
+    ] {
         assert_refused(&send(head), "network.host", "web.test:80");
     }
     assert_eq!(internet.saw("http").len(), 1);

@@ -54,7 +54,12 @@ fn assert_prints(answer: &Answer, expected: &str) {
 /// The call failed for exactly this one reason.
 #[track_caller]
 fn assert_refused(answer: &Answer, rule: &str, target: &str) {
-    assert_eq!(answer.assert_error("sandbox_violation").violations(), [(rule, target)], "{}", answer.0);
+    assert_eq!(
+        answer.assert_error("sandbox_violation").violations(),
+        [(rule, target)],
+        "{}",
+        answer.0
+    );
 }
 
 const HELLO: &str = "hello from 203.0.113.10\n";

@@ -6,14 +6,19 @@ const EVERY_PORT: &str = r#"allowedHosts: ["*.test:*"]"#;
 
 #[test]
 fn either_side_may_close_its_half_first() {
-    for (handlers, counter, greeter) in [("{}", 9, 25), (r#"{"80": "Counter", "443": "Greeter"}"#, 80, 443)] {
+    for (handlers, counter, greeter) in
+        [("{}", 9, 25), (r#"{"80": "Counter", "443": "Greeter"}"#, 80, 443)]
+    {
         let internet = Internet::start_with(handlers);
         let script = format!(
             "
 s = dial('web.test', {counter}); s.sendall(bytes(1000000)); s.shutdown(socket.SHUT_WR); print(everything(s))
 s = dial('web.test', {greeter}); print(everything(s)); s.sendall(b'still here')"
         );
-        assert_prints(&python(&with_network(&internet, EVERY_PORT), &script), "b'1000000\\n'\nb'220 ready\\n'\n");
+        assert_prints(
+            &python(&with_network(&internet, EVERY_PORT), &script),
+            "b'1000000\\n'\nb'220 ready\\n'\n",
+        );
         internet.wait_to_see("greeted", "still here");
     }
 }

@@ -17,8 +17,14 @@ fn standard_allows_the_web_ports_of_public_hosts() {
 
     let other_port = curl(&paddock, "http://web.test:8080");
     assert_refused(&other_port, "network.host", "web.test:8080");
-    assert_eq!(other_port.message(), "Network access denied: web.test:8080 is not on an allowed port (80 or 443)");
-    assert_eq!(other_port["violations"][0]["hint"], r#"add "web.test:8080" to network.allowedHosts"#);
+    assert_eq!(
+        other_port.message(),
+        "Network access denied: web.test:8080 is not on an allowed port (80 or 443)"
+    );
+    assert_eq!(
+        other_port["violations"][0]["hint"],
+        r#"add "web.test:8080" to network.allowedHosts"#
+    );
     assert!(other_port["hosts"].is_null());
 }
 
@@ -92,7 +98,8 @@ for host, port, size in [('web.test', 7, 100), ('web.test', 7, 11), ('203.0.113.
 fn a_denied_name_that_is_only_looked_up_is_reported() {
     let internet = Internet::start();
     let paddock = with_network(&internet, r#"outbound: "restricted", allowedHosts: ["web.test"]"#);
-    let answer = python(&paddock, "socket.gethostbyname('web.test'); socket.gethostbyname('secret.test')");
+    let answer =
+        python(&paddock, "socket.gethostbyname('web.test'); socket.gethostbyname('secret.test')");
     assert_eq!(answer.violations(), [("network.host", "secret.test")]);
     assert_eq!(answer["violations"][0]["operation"], "resolve");
 }
@@ -141,13 +148,23 @@ fn an_upstream_proxy_carries_what_the_policy_allows() {
     for url in ["https://web.test", "http://missing.test", "http://pinned.test"] {
         assert_prints(&curl(&paddock, url), "hello from 203.0.113.99\n");
     }
-    assert_prints(&python(&paddock, "print(everything(dial('web.test', 25)))"), "b'220 ready\\n'\n");
+    assert_prints(
+        &python(&paddock, "print(everything(dial('web.test', 25)))"),
+        "b'220 ready\\n'\n",
+    );
     assert_prints(&curl(&paddock, "http://other.test"), "hello from 203.0.113.20\n");
     assert_refused(&curl(&paddock, "https://denied.test"), "network.host", "denied.test:443");
     assert_refused(&curl(&paddock, "http://mixed.test"), "network.address", "mixed.test:80");
-    assert_eq!(internet.saw("proxy"), ["web.test:443", "missing.test:80", "10.9.0.7:80", "web.test:25"]);
+    assert_eq!(
+        internet.saw("proxy"),
+        ["web.test:443", "missing.test:80", "10.9.0.7:80", "web.test:25"]
+    );
 
     let wrong = with_network(&internet, r#"upstreamProxy: "me:wrong@203.0.113.31:3128""#);
     curl(&wrong, "http://web.test").assert_error("command_failed");
-    assert!(wrong.log().contains("it answered 407") && !wrong.log().contains("wrong"), "{}", wrong.log());
+    assert!(
+        wrong.log().contains("it answered 407") && !wrong.log().contains("wrong"),
+        "{}",
+        wrong.log()
+    );
 }

@@ -16,12 +16,20 @@ fn check(script: &str, expected: &str) {
         publish(&internet, scheme);
         let paddock = internet.supervisor(ONLY_WEB);
         if scheme == "https" {
-            let refused = paddock.sh(&format!("set -e; {TRUST}; site=https://denied.test\n{script}"));
-            assert_eq!(refused.assert_error("sandbox_violation").violations(), [("network.host", "denied.test:443")]);
+            let refused =
+                paddock.sh(&format!("set -e; {TRUST}; site=https://denied.test\n{script}"));
+            assert_eq!(
+                refused.assert_error("sandbox_violation").violations(),
+                [("network.host", "denied.test:443")]
+            );
         }
         let answer = paddock.sh(&format!("set -e; {TRUST}; site={scheme}://web.test\n{script}"));
         assert_eq!(answer.assert_clean().stdout().trim_end().lines().last(), Some(expected));
-        assert!(answer["hosts"][0]["host"] == "web.test" && answer["hosts"][0]["port"] == port, "{}", answer.0);
+        assert!(
+            answer["hosts"][0]["host"] == "web.test" && answer["hosts"][0]["port"] == port,
+            "{}",
+            answer.0
+        );
     }
 }
 
@@ -106,8 +114,12 @@ fn http2_with_and_without_tls() {
         process.stdin.on("end", () => process.exit()).resume();"#;
     let internet = Internet::start_with(r#"{"80": null, "443": null}"#);
     let mut server = internet.command("node");
-    let mut server = server.args(["-e", SERVER]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    assert_eq!(BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap(), "ready");
+    let mut server =
+        server.args(["-e", SERVER]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    assert_eq!(
+        BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap(),
+        "ready"
+    );
 
     let paddock = internet.supervisor(ONLY_WEB);
     for site in ["--http2 https://web.test", "--http2-prior-knowledge http://web.test"] {

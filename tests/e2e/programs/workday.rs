@@ -33,7 +33,10 @@ fn clone_branch_commit_rebase_and_push() {
     ] {
         last_line(&paddock, step);
     }
-    assert_eq!(internet.sh("git -C www/git/greeting log --format=%s topic"), "renamed\nshorter\nnotes\nfirst\n");
+    assert_eq!(
+        internet.sh("git -C www/git/greeting log --format=%s topic"),
+        "renamed\nshorter\nnotes\nfirst\n"
+    );
     assert_eq!(paddock.workspace.join("greeting/README").metadata().unwrap().uid(), USER);
 }
 
@@ -48,9 +51,13 @@ fn a_linked_worktree_as_the_workspace() {
          chown -R {USER}:{USER} {main} {workspace}"
     ));
     let keys = format!(r#"{GIT_IDENTITY}, filesystem: {{ allowedPaths: ["{main}/.git"] }}"#);
-    let paddock = internet.supervisor_in(scratch, &format!("{{ security: {{ sandbox: {{ {keys} }} }} }}"));
+    let paddock =
+        internet.supervisor_in(scratch, &format!("{{ security: {{ sandbox: {{ {keys} }} }} }}"));
     last_line(&paddock, "sed -i s/hello/hi/ src/lib.rs; git commit -qam shorter");
-    assert_eq!(last_line(&paddock, "git rebase -q main; git log --format=%s | xargs"), "shorter second first");
+    assert_eq!(
+        last_line(&paddock, "git rebase -q main; git log --format=%s | xargs"),
+        "shorter second first"
+    );
     paddock.sh(&format!("echo >{main}/.git/hooks/pre-commit")).assert_rule("filesystem.readOnly");
 }
 
@@ -61,14 +68,18 @@ fn a_virtualenv_with_pip_install_and_pytest() {
         r#"env: { PIP_INDEX_URL: "https://web.test/simple" },
            network: { outbound: "restricted", allowedHosts: ["web.test"] }"#,
     );
-    let test = "import greeting\ndef test_word(tmp_path): (tmp_path / 'f').write_text(greeting.WORD)\n";
+    let test =
+        "import greeting\ndef test_word(tmp_path): (tmp_path / 'f').write_text(greeting.WORD)\n";
     paddock.scratch.write("workspace/test_greeting.py", test);
     last_line(&paddock, "python3 -m venv --system-site-packages .venv");
     last_line(&paddock, ".venv/bin/pip install greeting");
     for _ in 0..2 {
         assert!(last_line(&paddock, ".venv/bin/python -m pytest -q").starts_with("1 passed"));
     }
-    assert!(last_line(&paddock, ".venv/bin/pip uninstall -y greeting").contains("Successfully uninstalled"));
+    assert!(
+        last_line(&paddock, ".venv/bin/pip uninstall -y greeting")
+            .contains("Successfully uninstalled")
+    );
 }
 
 #[test]
@@ -98,7 +109,8 @@ fn npm_install_and_a_test_with_its_own_server() {
 fn cargo_build_with_a_toolchain_under_the_users_home() {
     let internet = internet();
     let scratch = Scratch::new();
-    let toolchain = Path::new(env!("CARGO")).canonicalize().unwrap().ancestors().nth(2).unwrap().to_owned();
+    let toolchain =
+        Path::new(env!("CARGO")).canonicalize().unwrap().ancestors().nth(2).unwrap().to_owned();
     let (home, installed) = (scratch.at("home"), scratch.dir("home/.rustup/toolchains/stable"));
     scratch.write("home/.cargo/credentials.toml", "token");
     // Both mounts exist only in the fixture's mount namespace.
@@ -112,7 +124,8 @@ fn cargo_build_with_a_toolchain_under_the_users_home() {
         r#"filesystem: {{ readOnlyPaths: ["~/.rustup"] }},
            env: {{ PATH: "{home}/.rustup/toolchains/stable/bin:/usr/local/bin:/usr/bin:/bin" }}"#
     );
-    let paddock = internet.supervisor_in(scratch, &format!("{{ security: {{ sandbox: {{ {keys} }} }} }}"));
+    let paddock =
+        internet.supervisor_in(scratch, &format!("{{ security: {{ sandbox: {{ {keys} }} }} }}"));
     last_line(
         &paddock,
         r#"cargo init -q --name app; echo 'greeting = { git = "https://web.test/git/greeting" }' >>Cargo.toml

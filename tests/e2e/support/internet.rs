@@ -16,7 +16,8 @@ use std::process::{Child, Command, Stdio};
 use super::{Scratch, Supervisor, run, wait_until};
 
 /// The names and addresses on the HTTPS server's certificate.
-const CERTIFIED: &str = "DNS:web.test,DNS:other.test,DNS:six.test,DNS:denied.test,DNS:missing.test,IP:203.0.113.10";
+const CERTIFIED: &str =
+    "DNS:web.test,DNS:other.test,DNS:six.test,DNS:denied.test,DNS:missing.test,IP:203.0.113.10";
 
 const SET_UP: &str = r#"
     ip link set lo up
@@ -69,13 +70,25 @@ impl Internet {
     pub fn supervisor_in(&self, scratch: Scratch, policy: &str) -> Supervisor {
         scratch.write("workspace/ca.pem", self.scratch.read("ca.pem").unwrap());
         let pid = self.servers.id().to_string();
-        Supervisor::start_in(scratch, policy, &["nsenter", "--target", &pid, "--net", "--mount", "--"])
+        Supervisor::start_in(
+            scratch,
+            policy,
+            &["nsenter", "--target", &pid, "--net", "--mount", "--"],
+        )
     }
 
     /// A command that runs in here, unconfined, in the fixture's folder.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new("nsenter");
-        command.args(["--target", &self.servers.id().to_string(), "--net", "--mount", "--wd", "--", program]);
+        command.args([
+            "--target",
+            &self.servers.id().to_string(),
+            "--net",
+            "--mount",
+            "--wd",
+            "--",
+            program,
+        ]);
         command
     }
 
@@ -95,12 +108,16 @@ impl Internet {
     /// What the servers saw of one kind: `dns`, `http`, `sni`, `proxy`, `counted` or `greeted`.
     pub fn saw(&self, kind: &str) -> Vec<String> {
         let log = self.scratch.read("log").unwrap_or_default();
-        log.lines().filter_map(|line| Some(line.strip_prefix(kind)?.strip_prefix(' ')?.to_owned())).collect()
+        log.lines()
+            .filter_map(|line| Some(line.strip_prefix(kind)?.strip_prefix(' ')?.to_owned()))
+            .collect()
     }
 
     #[track_caller]
     pub fn wait_to_see(&self, kind: &str, what: &str) {
-        wait_until(&format!("the servers see {kind} {what}"), || self.saw(kind).iter().any(|seen| seen == what));
+        wait_until(&format!("the servers see {kind} {what}"), || {
+            self.saw(kind).iter().any(|seen| seen == what)
+        });
     }
 }
 
