@@ -26,5 +26,4 @@ pub use worker::worker_main;
 /// The hidden `paddockd` subcommand that runs [`worker_main`].
 pub const WORKER_COMMAND: &str = "__egress";
 
-/// The worker's uid and gid: the one below the default `supervisor.uidRange`.
-pub const WORKER_ID: u32 = 1_879_048_191;
+pub use crate::policy::WORKER_ID;

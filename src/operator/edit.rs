@@ -74,8 +74,7 @@ fn edited(source: &Source, names: &[String], value: &Value) -> Result<String, Er
     let (mut node, mut here) = (root.value(), &current);
     for (depth, name) in names.iter().enumerate() {
         let rest = &names[depth + 1..];
-        let nested =
-            || input(&rest.iter().rev().fold(value.clone(), |inner, name| json!({ name: inner })));
+        let nested = || input(&rest.iter().rev().fold(value.clone(), wrap));
         let unreachable =
             |why: &str| Error::Usage(format!("cannot set {}: {why}", names.join(".")));
         if let (Some(list), Value::Array(elements)) =
@@ -111,6 +110,11 @@ fn edited(source: &Source, names: &[String], value: &Value) -> Result<String, Er
         }
     }
     Ok(root.to_string())
+}
+
+/// A new list or object that holds only `inner`, at `name`.
+fn wrap(inner: Value, name: &String) -> Value {
+    if name == "0" { json!([inner]) } else { json!({ name: inner }) }
 }
 
 fn replace_element(old: CstNode, new: CstInputValue) {

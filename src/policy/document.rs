@@ -19,6 +19,9 @@ pub const MAX_SIZE: usize = 4 << 20;
 /// The deepest nesting of objects and lists.
 pub const MAX_DEPTH: usize = 32;
 
+/// How many characters on each side of a syntax error are quoted.
+const AROUND: usize = 24;
+
 /// The text of one file.
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -73,7 +76,7 @@ impl Source {
             Some(at) => Err(mistake(
                 name,
                 Some(source.line(at)),
-                "the text is not UTF-8",
+                "the text is not UTF-8, or holds a NUL byte",
                 "save the file as UTF-8",
             )),
             None => Ok(source),
@@ -144,9 +147,12 @@ impl Source {
         let parsed = jsonc_parser::parse_to_ast(&self.text, &Default::default(), &syntax());
         let parsed = parsed.map_err(|error| {
             let at = error.range().start;
-            let rest = self.text.get(at..).unwrap_or_default();
-            let near: String = rest.lines().next().unwrap_or_default().chars().take(30).collect();
-            let remedy = match near.chars().next() {
+            let (before, rest) = self.text.split_at_checked(at).unwrap_or((&self.text, ""));
+            let before = before.rsplit(['\n', '\r']).next().unwrap_or_default();
+            let from = before.char_indices().nth_back(AROUND).map_or(0, |(at, _)| at);
+            let after = rest.lines().next().unwrap_or_default().chars().take(AROUND);
+            let near: String = before[from..].trim_start().chars().chain(after).collect();
+            let remedy = match rest.chars().next() {
                 _ if matches!(error.kind(), jsonc_parser::errors::ParseErrorKind::NestingDepthExceeded) => {
                     return self.too_deep(at);
                 }

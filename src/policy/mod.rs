@@ -23,6 +23,8 @@ mod rules;
 mod session;
 mod settings;
 mod show;
+#[cfg(test)]
+mod tests;
 pub mod values;
 mod warnings;
 mod workspace;

@@ -192,15 +192,6 @@ pub(super) fn glob(pattern: &str) -> Result<Glob, String> {
     GlobBuilder::new(pattern).literal_separator(true).build().map_err(|error| error.to_string())
 }
 
-/// Whether the glob denies `path` or a folder above it.
-pub(super) fn glob_matches(rule: &GlobRule, path: &Path, compiled: &super::rules::Globs) -> bool {
-    let Ok(relative) = path.strip_prefix(rule.base.as_deref().unwrap_or(Path::new("/"))) else {
-        return false;
-    };
-    let mut folders = relative.ancestors().filter(|folder| !folder.as_os_str().is_empty());
-    folders.any(|folder| compiled.is_match(&rule.pattern, folder))
-}
-
 /// A folder that must be spelled in full.
 pub(super) fn absolute(text: &str, key: Key) -> Result<PathBuf, Problem> {
     match text

@@ -8,11 +8,10 @@ use serde_json::{Map, Value};
 use super::document::typed;
 use super::error::Refusal;
 use super::file::{Resources, WorkspaceScope, check_variable};
-use super::paths::{Anchors, PathSpec, beneath, glob_matches, intersect, overlap};
+use super::paths::{Anchors, PathSpec, intersect, overlap};
 use super::plan::{Delete, FilePlan, GlobRule, Layer, PathRule, Plan, Quotas};
-use super::rules::Globs;
 use super::{Dir, Route};
-use crate::protocol::{Rule, Tool, WorkspaceAccess};
+use crate::protocol::{Tool, WorkspaceAccess};
 
 /// What a call asks for, with its folders opened as [`super::Wanted`] says.
 #[derive(Clone, Copy, Debug)]
@@ -131,12 +130,13 @@ impl Route {
         {
             self.hide_other_agents(&mut files, &grant);
         }
-        let workspace = ask.requested.or(ask.own).map(|dir| ("workspace", dir));
-        for (what, dir) in workspace.into_iter().chain(ask.mounts.iter().map(|&dir| ("mount", dir)))
-        {
-            self.hide_other_agents(&mut files, dir.path);
-            check_not_denied(&files, what, dir.path, &self.policy.rules.globs)?;
+        if let Some(own) = ask.own.filter(|_| ask.requested.is_some() || !ask.mounts.is_empty()) {
+            anchor_globs(&mut files, own.path);
         }
+        for dir in ask.requested.or(ask.own).iter().chain(ask.mounts) {
+            self.hide_other_agents(&mut files, dir.path);
+        }
+        self.check_not_denied(&files, ask)?;
         Ok(files)
     }
 
@@ -149,11 +149,6 @@ impl Route {
             kept.extend(intersect(&inside, &[part.path]));
             *grants = kept;
         }
-        // A glob's first folders may lie above the part, where the grant no longer reaches.
-        let above = files.denied_globs.iter().filter(|glob| glob.base.is_none());
-        let above: Vec<_> =
-            above.map(|glob| GlobRule { base: Some(own.path.into()), ..glob.clone() }).collect();
-        files.denied_globs.extend(above);
         let anchors = Anchors { workspace: Some(part.path), ..anchors };
         let moved = |(spec, _): &&(PathSpec, Layer)| spec.in_workspace();
         for (spec, layer) in self.rules.effective.denied.iter().filter(moved) {
@@ -204,24 +199,10 @@ fn hide_other_sessions(files: &mut FilePlan, own: &Path) -> Result<(), Refusal> 
     Ok(())
 }
 
-fn check_not_denied(
-    files: &FilePlan,
-    what: &str,
-    path: &Path,
-    globs: &Globs,
-) -> Result<(), Refusal> {
-    let by_path =
-        files.denied.iter().find(|rule| beneath(path, &rule.path)).map(|rule| &rule.layer);
-    let by_glob = || {
-        files
-            .denied_globs
-            .iter()
-            .find(|glob| glob_matches(glob, path, globs))
-            .map(|glob| &glob.layer)
-    };
-    let Some(layer) = by_path.or_else(by_glob) else { return Ok(()) };
-    let path = path.display();
-    let message = format!("Access denied: {what} {path} is a denied path");
-    let hint = format!("name another folder: this one is denied by {layer}");
-    Err(Refusal::new(Rule::FilesystemDenied, what, path, message, hint))
+/// Globs that hold in every grant also hold from `own` down: their first folders may lie above a part of it.
+fn anchor_globs(files: &mut FilePlan, own: &Path) {
+    let floating = files.denied_globs.iter().filter(|glob| glob.base.is_none());
+    let anchored: Vec<_> =
+        floating.map(|glob| GlobRule { base: Some(own.into()), ..glob.clone() }).collect();
+    files.denied_globs.extend(anchored);
 }

@@ -11,6 +11,9 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// Lower ids belong to the system and to people.
 const LOWEST_UID: u32 = 1000;
 
+/// The egress worker's uid and gid: the one below the default `supervisor.uidRange`.
+pub const WORKER_ID: u32 = 0x6fff_ffff;
+
 /// Everything outside `sandbox`, agents and clients.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -64,6 +67,10 @@ impl Settings {
                 format!("[{first}, {last}] is not a range of unprivileged user ids"),
                 format!("give [first, last], from {LOWEST_UID} up, of ids that no account uses"),
             ));
+        }
+        if (first..=last).contains(&WORKER_ID) {
+            let cause = format!("it holds {WORKER_ID}, the uid of Paddock's network worker");
+            return Err(Key::of("supervisor.uidRange").problem(cause, "stay above or below it"));
         }
         let excerpt = file.audit.excerpt_size.unwrap_or(Size(Some(1024))).0;
         let Some(excerpt) = excerpt.filter(|&size| size <= Self::MAX_EXCERPT) else {

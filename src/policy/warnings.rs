@@ -179,6 +179,9 @@ impl Review<'_> {
                         .find(|by| rank(by) <= rank(layer))
                         .cloned()
                 };
+                // A missing workspace has a warning of its own.
+                let checkable = path.is_absolute()
+                    && (!spec.in_workspace() || anchors.workspace.is_some_and(Path::exists));
                 let writes = list == "allowedPaths";
                 let (cause, remedy) = if let Some(by) = beaten(&denied) {
                     (
@@ -203,7 +206,7 @@ impl Review<'_> {
                         "lets tools change the host's own files".into(),
                         "grant less, or use readOnlyPaths",
                     )
-                } else if path.is_absolute() && path.try_exists().is_ok_and(|exists| !exists) {
+                } else if checkable && path.try_exists().is_ok_and(|exists| !exists) {
                     ("does not exist, and is never created".into(), "make it, or remove the rule")
                 } else {
                     continue;

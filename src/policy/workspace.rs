@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::error::Refusal;
 use super::file::WorkspaceScope;
-use super::paths::{normalise, overlap};
+use super::paths::{beneath, normalise, overlap};
+use super::plan::{FilePlan, GlobRule, Layer};
 use super::{Ask, Route};
 use crate::protocol::{Rule, ToolCall};
 
@@ -80,6 +81,43 @@ impl Route {
             Some(own) if dir.path.starts_with(own.path) => self.check_narrowed("mount", own, dir),
             _ => self.check_named("mount", dir),
         })
+    }
+
+    /// Refuses a workspace or mount that is itself denied. The sandbox covers what is denied within one.
+    pub(super) fn check_not_denied(&self, files: &FilePlan, ask: &Ask) -> Result<(), Refusal> {
+        let workspace = ask.requested.or(ask.own).map(|dir| ("workspace", dir));
+        for (what, dir) in workspace.into_iter().chain(ask.mounts.iter().map(|&dir| ("mount", dir)))
+        {
+            // A mount is shown elsewhere, out from under whatever covers the place that a denied symlink leads to.
+            let holds = |denied: &Path| {
+                beneath(dir.path, denied)
+                    || (what == "mount"
+                        && denied.canonicalize().is_ok_and(|real| beneath(dir.path, &real)))
+            };
+            let by_path =
+                files.denied.iter().find(|rule| holds(&rule.path)).map(|rule| &rule.layer);
+            if let Some(layer) = by_path.or_else(|| self.denying_glob(files, ask, dir.path)) {
+                let path = dir.path.display();
+                let message = format!("Access denied: {what} {path} is a denied path");
+                let hint = format!("name another folder: this one is denied by {layer}");
+                return Err(Refusal::new(Rule::FilesystemDenied, what, path, message, hint));
+            }
+        }
+        Ok(())
+    }
+
+    /// A glob with no base is matched against as much of the path as was the client's choice.
+    fn denying_glob<'a>(&self, files: &'a FilePlan, ask: &Ask, path: &Path) -> Option<&'a Layer> {
+        let mut given =
+            ask.own.iter().map(|own| own.path).chain(self.roots().iter().map(PathBuf::as_path));
+        let top = given.find(|top| beneath(path, top)).or(path.parent())?;
+        let denies = |glob: &&GlobRule| {
+            let chosen = path.strip_prefix(glob.base.as_deref().unwrap_or(top)).into_iter();
+            let mut folders =
+                chosen.flat_map(Path::ancestors).filter(|folder| *folder != Path::new(""));
+            folders.any(|folder| self.policy.rules.globs.is_match(&glob.pattern, folder))
+        };
+        files.denied_globs.iter().find(denies).map(|glob| &glob.layer)
     }
 
     /// A part of the agent's own workspace.

@@ -9,3 +9,4 @@ mod metrics;
 mod network;
 mod programs;
 mod supervisor;
+mod operator;
