@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use nix::unistd::User;
 
@@ -96,22 +97,26 @@ fn links_are_roots(path: &Path, writable: &[PathBuf]) -> bool {
     })
 }
 
-/// Users' homes, each looked up once.
+/// Users' homes. A lookup can be slow, so its answer is kept for a while.
 #[derive(Default)]
-pub(super) struct Homes(Mutex<HashMap<u32, Option<Arc<Path>>>>);
+pub(super) struct Homes(Mutex<HashMap<u32, (Instant, Home)>>);
+
+/// None for a uid with no account.
+type Home = Option<Arc<Path>>;
 
 impl Homes {
-    /// None for a uid with no account.
-    pub fn of(&self, uid: u32) -> Option<Arc<Path>> {
-        if let Some(home) = lock(&self.0).get(&uid) {
+    const KEPT: Duration = Duration::from_secs(10);
+
+    pub fn of(&self, uid: u32) -> Home {
+        let known = lock(&self.0).get(&uid).cloned();
+        if let Some((_, home)) = known.as_ref().filter(|(at, _)| at.elapsed() < Self::KEPT) {
             return home.clone();
         }
-        // A failed lookup is not remembered: the next call asks again.
-        let user = User::from_uid(uid.into()).ok()?;
-        let home = user
-            .filter(|user| user.dir.is_absolute())
-            .and_then(|user| spellings(&normalise(&user.dir)).pop());
-        lock(&self.0).entry(uid).or_insert(home.map(Arc::from)).clone()
+        let Ok(user) = User::from_uid(uid.into()) else { return known?.1 };
+        let folder = user.map(|user| user.dir).filter(|folder| folder.is_absolute());
+        let home = folder.and_then(|folder| spellings(&normalise(&folder)).pop()).map(Arc::from);
+        lock(&self.0).insert(uid, (Instant::now(), home.clone()));
+        home
     }
 
     /// The home of whoever owns `folder`.

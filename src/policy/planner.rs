@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::document::typed;
 use super::error::Refusal;
 use super::file::{Resources, WorkspaceScope, check_variable};
-use super::paths::{Anchors, PathSpec, intersect, overlap};
+use super::paths::{Anchors, PathSpec, beneath, intersect, overlap};
 use super::plan::{Delete, FilePlan, GlobRule, Layer, PathRule, Plan, Quotas};
 use super::{Dir, Route};
 use crate::protocol::{Tool, WorkspaceAccess};
@@ -120,7 +120,7 @@ impl Route {
             protect_enclosing_git(&mut files, dir.path);
         }
         if let (WorkspaceScope::Session, Some(own)) = (self.agent.workspace_scope, ask.own) {
-            hide_other_sessions(&mut files, own.path)?;
+            hide_other_sessions(&mut files, own.path, self.rules.holds_workspace)?;
         }
         for grant in effective
             .grants
@@ -142,13 +142,7 @@ impl Route {
 
     /// Keeps, of what is granted in the agent's workspace, only the part that the call names.
     fn narrow_to(&self, files: &mut FilePlan, own: Dir, part: Dir, anchors: Anchors) {
-        for grants in [&mut files.writable, &mut files.read_only] {
-            let (inside, mut kept): (Vec<_>, _) = std::mem::take(grants)
-                .into_iter()
-                .partition(|rule| rule.path.starts_with(own.path));
-            kept.extend(intersect(&inside, &[part.path]));
-            *grants = kept;
-        }
+        shrink_grants(files, own.path, part.path);
         let anchors = Anchors { workspace: Some(part.path), ..anchors };
         let moved = |(spec, _): &&(PathSpec, Layer)| spec.in_workspace();
         for (spec, layer) in self.rules.effective.denied.iter().filter(moved) {
@@ -165,6 +159,14 @@ impl Route {
     }
 }
 
+/// Cuts the grants that lie in `whole` down to `part`.
+fn shrink_grants(files: &mut FilePlan, whole: &Path, part: &Path) {
+    for grants in [&mut files.writable, &mut files.read_only] {
+        let inside: Vec<_> = grants.extract_if(.., |rule| beneath(&rule.path, whole)).collect();
+        grants.extend(intersect(&inside, &[part]));
+    }
+}
+
 /// A workspace that is `.git`, or lies in it, must not open what `protectGit` closes.
 fn protect_enclosing_git(files: &mut FilePlan, workspace: &Path) {
     let Some(layer) = &files.protect_git else { return };
@@ -176,19 +178,12 @@ fn protect_enclosing_git(files: &mut FilePlan, workspace: &Path) {
 }
 
 /// Grants within the agent's workspace shrink to this session's folder; under a wider one, the rest are denied.
-fn hide_other_sessions(files: &mut FilePlan, own: &Path) -> Result<(), Refusal> {
+fn hide_other_sessions(files: &mut FilePlan, own: &Path, held: bool) -> Result<(), Refusal> {
     let Some(shared) = own.parent() else { return Ok(()) };
-    for grants in [&mut files.writable, &mut files.read_only] {
-        let (inside, mut kept): (Vec<_>, _) =
-            std::mem::take(grants).into_iter().partition(|rule| rule.path.starts_with(shared));
-        kept.extend(intersect(&inside, &[own]));
-        *grants = kept;
-    }
-    let grants = files.writable.iter().chain(&files.read_only).map(|rule| rule.path.as_path());
-    let mut shown = grants.chain(files.lists.runtime.iter().map(Path::new));
-    if !shown.any(|grant| {
-        shared.starts_with(grant) || grant.canonicalize().is_ok_and(|real| shared.starts_with(real))
-    }) {
+    shrink_grants(files, shared, own);
+    if !held
+        && !files.writable.iter().chain(&files.read_only).any(|rule| shared.starts_with(&rule.path))
+    {
         return Ok(());
     }
     let siblings: Vec<PathBuf> = std::fs::read_dir(shared)

@@ -9,10 +9,10 @@ use globset::GlobMatcher;
 use super::effective::{Effective, Grants, Masking, Paths};
 use super::error::Refusal;
 use super::network::{NetworkPlan, NetworkRules};
-use super::paths::{Anchors, PathSpec, glob, intersect, overlap, spellings};
+use super::paths::{Anchors, PathSpec, beneath, glob, intersect, overlap, spellings};
 use super::plan::{FilePlan, Layer, PathRule};
 use super::profiles::STANDARD;
-use super::{Agent, Policy};
+use super::{Agent, Policy, WorkspaceScope};
 use crate::protocol::Rule;
 
 const DEFAULT_ENV: [(&str, &str); 3] = [
@@ -30,6 +30,8 @@ pub struct Rules {
     pub(super) env: BTreeMap<String, String>,
     /// Paddock's own files, and the other agents' workspaces that a fixed grant meets.
     hidden: Vec<PathRule>,
+    /// A fixed grant lies above the agent's workspace.
+    pub(super) holds_workspace: bool,
 }
 
 /// Rules are made at an agent's first call. Agents with the same network rules share one plan.
@@ -135,8 +137,21 @@ impl Policy {
         let mut env: BTreeMap<_, _> =
             DEFAULT_ENV.map(|(name, value)| (name.into(), value.into())).into();
         env.extend(effective.env.clone());
-        let hidden = self.hidden_from(&self.agents[agent], &effective);
-        Ok(Rules { masking: effective.masking.clone(), effective, network, env, hidden })
+        let agent = &self.agents[agent];
+        let has_neighbours =
+            self.agents.len() > 1 || agent.workspace_scope == WorkspaceScope::Session;
+        let shown = if has_neighbours { effective.fixed_grants() } else { Vec::new() };
+        Ok(Rules {
+            hidden: self.hidden_from(agent, &shown),
+            holds_workspace: agent
+                .spellings
+                .iter()
+                .any(|own| shown.iter().any(|path| path != own && beneath(own, path))),
+            masking: effective.masking.clone(),
+            effective,
+            network,
+            env,
+        })
     }
 
     fn shared_network(&self, rules: &mut Arc<NetworkRules>) -> Arc<NetworkPlan> {
@@ -149,18 +164,12 @@ impl Policy {
         known[index].1.clone()
     }
 
-    fn hidden_from(&self, agent: &Agent, effective: &Effective) -> Vec<PathRule> {
-        let mut hidden = self.setup.own_files.clone();
-        if self.others_workspaces(agent).next().is_some() {
-            let fixed = effective.grants.all().filter_map(|spec| spec.path(&Anchors::default()));
-            let runtime = effective.lists.runtime.iter().map(PathBuf::from);
-            let shown: Vec<_> = fixed.chain(runtime).flat_map(|path| spellings(&path)).collect();
-            let met = self
-                .others_workspaces(agent)
-                .filter(|other| shown.iter().any(|path| overlap(path, other)));
-            hidden.extend(met.map(PathBuf::from));
-        }
-        hidden.into_iter().map(|path| PathRule { path, layer: Layer::BuiltIn }).collect()
+    fn hidden_from(&self, agent: &Agent, shown: &[PathBuf]) -> Vec<PathRule> {
+        let met = self
+            .others_workspaces(agent)
+            .filter(|other| shown.iter().any(|path| overlap(path, other)));
+        let hidden = self.setup.own_files.iter().cloned().chain(met.map(PathBuf::from));
+        hidden.map(|path| PathRule { path, layer: Layer::BuiltIn }).collect()
     }
 }
 
@@ -173,6 +182,17 @@ fn expand<'a>(paths: impl IntoIterator<Item = &'a Paths>, anchors: &Anchors) -> 
 
 fn paths_of(rules: &[PathRule]) -> Vec<&Path> {
     rules.iter().map(|rule| rule.path.as_path()).collect()
+}
+
+impl Effective {
+    /// The grants that are the same in every call, as written and with symlinks resolved.
+    fn fixed_grants(&self) -> Vec<PathBuf> {
+        let fixed = self.grants.all().filter_map(|spec| spec.path(&Anchors::default()));
+        fixed
+            .chain(self.lists.runtime.iter().map(PathBuf::from))
+            .flat_map(|path| spellings(&path))
+            .collect()
+    }
 }
 
 impl Grants {

@@ -135,28 +135,14 @@ proptest! {
             file.pointer_mut(LAYERS[2]).unwrap()["mode"] = "own".into();
         }
         let plan = plan_as(&policy(&file.to_string()), 0, GATEWAY, request);
-        prop_assert!(plan.ok().is_none_or(|plan| reach(&plan, &format!("{path}/a")) < Reach::Write));
+        let inside = format!("{path}/a");
+        prop_assert!(plan.ok().is_none_or(|plan| reach(&plan, &inside) < Reach::Write));
     }
 
     #[test]
     fn a_request_never_widens(file in policies(), request in requests()) {
-        prop_assert!(within(&rights(&file, &request), &rights(&file, &json!({}))));
-    }
-
-    #[test]
-    fn different_sessions_never_share_a_key(
-        ids in prop::collection::hash_set((0..2usize, 0..3usize, ["(a|/|%|%2F|\n|group)", "[a/]{0,2}", "(a|/|%2F|%|%0A|\n){1,2}"]), 100),
-    ) {
-        let policy = policy("{ clients: [{ user: 61001 }] }");
-        let keys: std::collections::HashSet<_> = ids.iter().map(|(client, kind, [channel, account, id])| {
-            let fields = match kind {
-                0 => json!({ "session": { "channel": channel, "accountId": account, "chatType": "group", "conversationId": id } }),
-                1 => json!({ "session": { "channel": channel, "accountId": account, "chatType": "direct", "senderId": id } }),
-                _ => json!({ "sessionKey": format!("channel/{channel}|{account}|/group/{id}") }),
-            };
-            policy.route([0, GATEWAY][*client], &call(fields)).unwrap().session.unwrap()
-        }).collect();
-        prop_assert_eq!(keys.len(), ids.len());
+        let plain = rights(&file, &json!({}));
+        prop_assert!(within(&rights(&file, &request), &plain));
     }
 
     #[test]

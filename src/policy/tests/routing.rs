@@ -163,3 +163,30 @@ fn addressing_is_judged_over_the_whole_chain() {
     assert_eq!(taken("owner", 0), "y-------");
     assert_eq!(taken("owner", STRANGER), "--------");
 }
+
+#[test]
+fn different_sessions_never_share_a_key() {
+    const IDS: [&str; 9] = ["a", "a/", "/a", "/", "%2F", "%", "\n", "%0A", "a/group/a"];
+    let policy = policy(
+        "{ agents: { list: [{ id: 'a' }, { id: 'b' }] }, clients: [{ user: 61001, agents: ['*'] }] }",
+    );
+    let mut keys = std::collections::HashSet::new();
+    for n in 0..IDS.len().pow(3) {
+        let [channel, account, id] =
+            [0, 1, 2].map(|digit| IDS[n / IDS.len().pow(digit) % IDS.len()]);
+        let session = |kind| json!({ "channel": channel, "accountId": account, "chatType": kind, "conversationId": id, "senderId": id });
+        for (uid, fields) in [
+            (0, json!({ "agentId": "a", "session": session("group") })),
+            (0, json!({ "agentId": "a", "session": session("direct") })),
+            (0, json!({ "agentId": "b", "session": session("group") })),
+            (GATEWAY, json!({ "agentId": "a", "session": session("group") })),
+            (
+                0,
+                json!({ "agentId": "a", "sessionKey": format!("{channel}|{account}|/group/{id}") }),
+            ),
+        ] {
+            let key = policy.route(uid, &call(fields)).unwrap().session.unwrap();
+            assert!(keys.insert(key.clone()), "{key}");
+        }
+    }
+}

@@ -97,7 +97,7 @@ prop_compose! {
 
 fn cases() -> u32 {
     // A slow guest tries fewer.
-    (24 * 1000 / scaled(1).as_millis().max(1000)).max(3) as u32
+    (24 * 1000 / scaled(1.0).as_millis().max(1000)).max(3) as u32
 }
 
 proptest! {
