@@ -107,6 +107,7 @@ impl Route {
         if !effective.confined {
             return Ok(files);
         }
+        add_tool_writable(&mut files, ask.requested.filter(|_| ask.own.is_none()));
         if let (Some(own), Some(part)) = (ask.own, ask.requested) {
             self.narrow_to(&mut files, own, part, anchors);
         }
@@ -156,6 +157,22 @@ impl Route {
         files
             .denied
             .extend(others.map(|path| PathRule { path: path.into(), layer: Layer::BuiltIn }));
+    }
+}
+
+/// Adds the places that only this call reveals: a workspace of the client's choosing, and grants under it or `~`.
+fn add_tool_writable(files: &mut FilePlan, workspace: Option<Dir>) {
+    let known = &files.tool_writable;
+    let grants = files.writable.iter().map(|rule| rule.path.as_path());
+    let is_new = |path: &&Path| {
+        known.binary_search_by(|place| place.as_os_str().cmp(path.as_os_str())).is_err()
+    };
+    let mut new: Vec<_> =
+        workspace.map(|dir| dir.path).into_iter().chain(grants).filter(is_new).collect();
+    new.dedup();
+    if !new.is_empty() {
+        files.tool_writable =
+            known.iter().cloned().chain(new.into_iter().map(PathBuf::from)).collect();
     }
 }
 

@@ -66,7 +66,7 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Policy {
-    /// The places that some agent's tools can write, as far as the file alone says.
+    /// The places that some agent's tools can write, as far as the file alone says, sorted by their bytes.
     pub(super) fn find_tool_writable(&self) -> Arc<[PathBuf]> {
         let mut places = BTreeSet::new();
         for (index, agent) in self.agents.iter().enumerate() {
@@ -76,8 +76,9 @@ impl Policy {
             places.extend(effective.grants.writable(&anchors).into_iter().map(|rule| rule.path));
         }
         places.extend(self.clients.values().flat_map(|client| client.workspace_roots.clone()));
-        let places: BTreeSet<_> = places.iter().flat_map(|path| spellings(path)).collect();
-        places.into_iter().collect()
+        let places: BTreeSet<_> =
+            places.iter().flat_map(|path| spellings(path)).map(PathBuf::into_os_string).collect();
+        places.into_iter().map(PathBuf::from).collect()
     }
 
     pub(super) fn rules_for(

@@ -88,14 +88,11 @@ impl Route {
         let workspace = ask.requested.or(ask.own).map(|dir| ("workspace", dir));
         for (what, dir) in workspace.into_iter().chain(ask.mounts.iter().map(|&dir| ("mount", dir)))
         {
-            // A mount is shown elsewhere, out from under whatever covers the place that a denied symlink leads to.
-            let holds = |denied: &Path| {
-                beneath(dir.path, denied)
-                    || (what == "mount"
-                        && denied.canonicalize().is_ok_and(|real| beneath(dir.path, &real)))
-            };
-            let by_path =
-                files.denied.iter().find(|rule| holds(&rule.path)).map(|rule| &rule.layer);
+            let by_path = files
+                .denied
+                .iter()
+                .find(|rule| beneath(dir.path, &rule.path))
+                .map(|rule| &rule.layer);
             if let Some(layer) = by_path.or_else(|| self.denying_glob(files, ask, dir.path)) {
                 let path = dir.path.display();
                 let message = format!("Access denied: {what} {path} is a denied path");

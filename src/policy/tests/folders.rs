@@ -138,6 +138,15 @@ fn a_grant_never_holds_another_sessions_folder() {
 }
 
 #[test]
+fn a_requested_workspace_counts_as_a_place_where_tools_can_plant_a_symlink() {
+    let policy = policy(&sandbox(
+        "mode: 'strict', filesystem: { allowedPaths: ['/all', '${workspace}/out'] }",
+    ));
+    let plan = plan(&policy, json!({ "workspace": "/w" }));
+    assert_eq!(plan.files.tool_writable[..], ["/all", "/w", "/w/out"].map(Path::new));
+}
+
+#[test]
 fn read_only_access_grants_nothing() {
     let reaches = |mode: &str| {
         let plan = plan(

@@ -6,6 +6,11 @@ fn idle_and_risky_rules_are_named() {
     let whole = |keys| (format!("{{ {keys} }}"), "");
     for ((text, prefix), key, says) in [
         (global("mode: 'off'"), "mode", "unconfined"),
+        (
+            global("filesystem: { readOnlyPaths: ['/'] }"),
+            "filesystem.readOnlyPaths[0]",
+            "cannot be granted",
+        ),
         (global("enabled: false"), "enabled", "unconfined"),
         (
             global("filesystem: { allowedPaths: ['/var', '/no/such'] }"),

@@ -1,19 +1,17 @@
 //! Rules that do nothing, and risky ones.
 
-use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+mod files;
 
-use super::effective::Paths;
+use std::collections::HashSet;
+use std::path::PathBuf;
+
 use super::error::{Key, PolicyError, Problem};
-use super::file::{Account, SandboxSection, WorkspaceScope};
+use super::file::{Account, SandboxSection};
 use super::network::Outbound;
-use super::paths::{Anchors, PathSpec, beneath, overlap};
+use super::paths::overlap;
 use super::plan::{Layer, Quotas};
 use super::{Agent, Effective, Policy};
 use crate::protocol::MemoryScope;
-
-/// Folders whose files the host runs or trusts.
-const SYSTEM: [&str; 8] = ["/etc", "/usr", "/bin", "/sbin", "/lib", "/boot", "/root", "/run"];
 
 /// The warnings so far. Agents share layers, so the same one is found many times.
 struct Review<'a> {
@@ -148,111 +146,6 @@ impl Review<'_> {
                 cause,
                 "list tools, or remove the key",
             );
-        }
-    }
-
-    fn files(&mut self, index: usize, agent: &Agent, sum: &Effective) {
-        let home = agent.workspace.as_deref().and_then(|path| self.policy.homes.of_owner(path));
-        // Unknown anchors stay as they are spelled, so that rules can still be compared.
-        let anchors = Anchors {
-            workspace: agent.workspace.as_deref().or(Some(Path::new("${workspace}"))),
-            home: home.as_deref().or(Some(Path::new("~"))),
-        };
-        let index_of = |paths: &[&Paths]| -> HashMap<PathBuf, Layer> {
-            let entry =
-                |(spec, layer): &(PathSpec, Layer)| Some((spec.path(&anchors)?, layer.clone()));
-            paths.iter().copied().flatten().filter_map(entry).collect()
-        };
-        let none = Paths::new();
-        let (allowed, read_only) = (
-            sum.grants.allowed.as_ref().unwrap_or(&none),
-            sum.grants.read_only.as_ref().unwrap_or(&none),
-        );
-        let (denied, closed) = (index_of(&[&sum.denied]), index_of(&[read_only, &sum.narrowed]));
-        let others: Vec<_> = self.policy.others_workspaces(agent).collect();
-        for (list, grants) in [("allowedPaths", allowed), ("readOnlyPaths", read_only)] {
-            for (position, (spec, layer)) in grants.iter().enumerate() {
-                let Some(path) = spec.path(&anchors) else { continue };
-                let beaten = |by: &HashMap<PathBuf, Layer>| {
-                    path.ancestors()
-                        .filter_map(|above| by.get(above))
-                        .find(|by| rank(by) <= rank(layer))
-                        .cloned()
-                };
-                // A missing workspace has a warning of its own.
-                let checkable = path.is_absolute()
-                    && (!spec.in_workspace() || anchors.workspace.is_some_and(Path::exists));
-                let writes = list == "allowedPaths";
-                let (cause, remedy) = if let Some(by) = beaten(&denied) {
-                    (
-                        format!("does nothing: deniedPaths, set by {by}, beats it"),
-                        "remove one of them",
-                    )
-                } else if let Some(by) = beaten(&closed).filter(|_| writes) {
-                    (
-                        format!("is not writable: readOnlyPaths, set by {by}, beats it"),
-                        "remove one of them",
-                    )
-                } else if others.iter().any(|other| beneath(&path, other)) {
-                    (
-                        "lies in one agent's workspace, and is denied to the others".into(),
-                        "share a folder outside it",
-                    )
-                } else if writes
-                    && path.is_absolute()
-                    && SYSTEM.iter().any(|system| beneath(Path::new(system), &path))
-                {
-                    (
-                        "lets tools change the host's own files".into(),
-                        "grant less, or use readOnlyPaths",
-                    )
-                } else if checkable && path.try_exists().is_ok_and(|exists| !exists) {
-                    ("does not exist, and is never created".into(), "make it, or remove the rule")
-                } else {
-                    continue;
-                };
-                let key = self.key(layer).then("filesystem").then(list).index(position);
-                self.warn(key, format!("{spec} {cause}"), remedy);
-            }
-        }
-        let Some(workspace) = &agent.workspace else { return };
-        let open = |path: &Path| {
-            !path.ancestors().any(|above| closed.contains_key(above) || denied.contains_key(above))
-        };
-        let writable = sum.grants.writable(&anchors);
-        if open(workspace)
-            && writable.iter().any(|rule| overlap(&rule.path, workspace) && open(&rule.path))
-        {
-            self.wildcards(agent);
-        }
-        let above = |path: PathBuf| path != *workspace && beneath(workspace, &path);
-        if agent.workspace_scope == WorkspaceScope::Session
-            && sum.grants.all().filter_map(|spec| spec.path(&anchors)).any(above)
-        {
-            let cause = "a grant holds the workspace, so a call sees the folder of a session that begins while it runs";
-            self.warn(
-                agent_key(index).then("workspaceScope"),
-                cause,
-                "keep the workspace outside every grant",
-            );
-        }
-    }
-
-    /// For an agent whose workspace is writable.
-    fn wildcards(&mut self, agent: &Agent) {
-        for (index, binding) in self.policy.file.bindings.iter().enumerate() {
-            let wildcard = binding.matches.peer.id.as_deref().is_none_or(|id| id.trim() == "*");
-            if wildcard
-                && binding.agent_id == agent.id
-                && agent.workspace_scope == WorkspaceScope::Agent
-            {
-                let cause = format!(
-                    "every conversation that this wildcard matches shares the writable workspace of agent {}",
-                    agent.id
-                );
-                let remedy = "set workspaceScope: \"session\", or make the workspace read-only";
-                self.warn(Key::of("bindings").index(index), cause, remedy);
-            }
         }
     }
 

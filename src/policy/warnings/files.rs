@@ -1,0 +1,139 @@
+//! Warnings about one agent's file rules.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use super::{Review, agent_key, rank};
+use crate::policy::effective::Paths;
+use crate::policy::paths::{Anchors, PathSpec, beneath, overlap};
+use crate::policy::plan::{HOME, Layer};
+use crate::policy::{Agent, Effective, Key, WorkspaceScope};
+
+/// Folders whose files the host runs or trusts.
+const SYSTEM: [&str; 7] = ["/etc", "/usr", "/bin", "/sbin", "/lib", "/boot", "/root"];
+
+/// An agent's restrictions, by path.
+struct Limits<'a> {
+    anchors: Anchors<'a>,
+    denied: HashMap<PathBuf, Layer>,
+    read_only: HashMap<PathBuf, Layer>,
+    /// Other agents' workspaces.
+    others: Vec<&'a Path>,
+}
+
+impl Review<'_> {
+    pub(super) fn files(&mut self, index: usize, agent: &Agent, sum: &Effective) {
+        let home = agent.workspace.as_deref().and_then(|path| self.policy.homes.of_owner(path));
+        // Unknown anchors stay as they are spelled, so that rules can still be compared.
+        let anchors = Anchors {
+            workspace: agent.workspace.as_deref().or(Some(Path::new("${workspace}"))),
+            home: home.as_deref().or(Some(Path::new("~"))),
+        };
+        let limits = Limits {
+            denied: by_path([&sum.denied], &anchors),
+            read_only: by_path(sum.grants.read_only.iter().chain([&sum.narrowed]), &anchors),
+            others: self.policy.others_workspaces(agent).collect(),
+            anchors,
+        };
+        for (list, grants) in
+            [("allowedPaths", &sum.grants.allowed), ("readOnlyPaths", &sum.grants.read_only)]
+        {
+            for (position, (spec, layer)) in grants.iter().flatten().enumerate() {
+                if let Some((cause, remedy)) = limits.judge(spec, layer, list == "allowedPaths") {
+                    let key = self.key(layer).then("filesystem").then(list).index(position);
+                    self.warn(key, format!("{spec} {cause}"), remedy);
+                }
+            }
+        }
+        let Some(workspace) = &agent.workspace else { return };
+        if agent.workspace_scope == WorkspaceScope::Agent {
+            let mut writable = sum.grants.writable(&anchors).into_iter().map(|rule| rule.path);
+            if limits.leave_open(workspace)
+                && writable.any(|path| overlap(&path, workspace) && limits.leave_open(&path))
+            {
+                self.wildcards(agent);
+            }
+            return;
+        }
+        let mut grants = sum.grants.all().filter_map(|spec| spec.path(&anchors));
+        if grants.any(|path| path != *workspace && beneath(workspace, &path)) {
+            let cause = "a grant holds the workspace, so a call sees the folder of a session that begins while it runs";
+            self.warn(
+                agent_key(index).then("workspaceScope"),
+                cause,
+                "keep the workspace outside every grant",
+            );
+        }
+    }
+
+    /// For an agent whose sessions share a writable workspace.
+    fn wildcards(&mut self, agent: &Agent) {
+        for (index, binding) in self.policy.file.bindings.iter().enumerate() {
+            let wildcard = binding.matches.peer.id.as_deref().is_none_or(|id| id.trim() == "*");
+            if wildcard && binding.agent_id == agent.id {
+                let cause = format!(
+                    "every conversation that this wildcard matches shares the writable workspace of agent {}",
+                    agent.id
+                );
+                let remedy = "set workspaceScope: \"session\", or make the workspace read-only";
+                self.warn(Key::of("bindings").index(index), cause, remedy);
+            }
+        }
+    }
+}
+
+impl Limits<'_> {
+    fn leave_open(&self, path: &Path) -> bool {
+        !path
+            .ancestors()
+            .any(|above| self.read_only.contains_key(above) || self.denied.contains_key(above))
+    }
+
+    /// What is wrong with one grant, and the remedy.
+    fn judge(
+        &self,
+        spec: &PathSpec,
+        layer: &Layer,
+        writes: bool,
+    ) -> Option<(String, &'static str)> {
+        let path = spec.path(&self.anchors)?;
+        let beaten = |by: &HashMap<PathBuf, Layer>| {
+            path.ancestors()
+                .filter_map(|above| by.get(above))
+                .find(|by| rank(by) <= rank(layer))
+                .cloned()
+        };
+        let sandboxes_own = beneath(Path::new(HOME), &path)
+            || path.starts_with("/proc")
+            || (path.starts_with("/dev") && !path.parent()?.starts_with("/dev/shm"));
+        // A missing workspace has a warning of its own.
+        let checkable =
+            path.is_absolute() && (!spec.in_workspace() || self.anchors.workspace?.exists());
+        Some(if let Some(by) = beaten(&self.denied) {
+            (format!("does nothing: deniedPaths, set by {by}, beats it"), "remove one of them")
+        } else if sandboxes_own {
+            ("cannot be granted, as a sandbox has its own /proc, /dev and /run: calls will be refused".into(), "grant other folders")
+        } else if let Some(by) = beaten(&self.read_only).filter(|_| writes) {
+            (format!("is not writable: readOnlyPaths, set by {by}, beats it"), "remove one of them")
+        } else if self.others.iter().any(|other| beneath(&path, other)) {
+            (
+                "lies in one agent's workspace, and is denied to the others".into(),
+                "share a folder outside it",
+            )
+        } else if writes && SYSTEM.iter().any(|system| path == Path::new(system)) {
+            ("lets tools change the host's own files".into(), "grant less, or use readOnlyPaths")
+        } else if checkable && !path.try_exists().ok()? {
+            ("does not exist, and is never created".into(), "make it, or remove the rule")
+        } else {
+            return None;
+        })
+    }
+}
+
+fn by_path<'a>(
+    lists: impl IntoIterator<Item = &'a Paths>,
+    anchors: &Anchors,
+) -> HashMap<PathBuf, Layer> {
+    let entry = |(spec, layer): &(PathSpec, Layer)| Some((spec.path(anchors)?, layer.clone()));
+    lists.into_iter().flatten().filter_map(entry).collect()
+}
