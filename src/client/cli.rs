@@ -28,21 +28,21 @@ enum Action {
     /// Run a command in a sandbox
     #[command(after_help = EXIT_STATUS)]
     Run {
-        #[command(flatten)]
-        options: CallOptions,
         /// The program and its arguments, run without a shell
         #[arg(trailing_var_arg = true, required_unless_present = "request_fd")]
         command: Vec<String>,
+        #[command(flatten)]
+        options: CallOptions,
     },
     /// Call one tool and print the tool-result line
     #[command(after_help = EXIT_STATUS)]
     Call {
-        #[command(flatten)]
-        options: CallOptions,
         /// Such as read_file, write_file, list_files or memory_search
         tool: String,
         /// The tool's arguments as a JSON object, or - to read them from stdin
         args_json: Option<String>,
+        #[command(flatten)]
+        options: CallOptions,
     },
     /// Show whether the supervisor is up, and how busy it is
     Status(ServiceOptions),
