@@ -140,6 +140,8 @@ impl Connection {
                 Err((code, bad)) => self.reject(supervisor, code, bad),
             }
             self.outbox.room(BACKLOG).await;
+            // One read can hold thousands of lines.
+            tokio::task::coop::consume_budget().await;
         }
         lock(&self.calls).values().for_each(|call| call.input.close());
     }
