@@ -1,0 +1,20 @@
+"""A client for the Paddock supervisor, which runs each tool call in a sandbox of its own."""
+
+from ._async import AsyncClient
+from ._errors import CallError, PaddockError, SandboxViolation, Unavailable
+from ._sync import Client
+from ._types import ApprovalRequest, Failure, Options, Result, Violation
+
+__all__ = [
+    "ApprovalRequest",
+    "AsyncClient",
+    "CallError",
+    "Client",
+    "Failure",
+    "Options",
+    "PaddockError",
+    "Result",
+    "SandboxViolation",
+    "Unavailable",
+    "Violation",
+]

@@ -1,0 +1,129 @@
+"""The asyncio client."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import sys
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, cast
+
+from . import _wire
+from ._errors import PaddockError
+from ._operations import Calls, Operation, T, request
+from ._types import ApprovalRequest, Json, Options, Result, StrPath
+
+Approve = Callable[[ApprovalRequest], bool | Awaitable[bool]]
+
+#: How long a cancelled task waits to hear that its call has ended, in seconds.
+CANCEL_WAIT = 10
+
+
+class AsyncClient:
+    """`Client` for asyncio. Calls run concurrently, and cancelling a task kills its call."""
+
+    def __init__(
+        self,
+        options: Options | None = None,
+        *,
+        socket: StrPath | None = None,
+        approve: Approve | None = None,
+    ) -> None:
+        self.socket = _wire.socket_path(socket)
+        self._approve = approve
+        self._calls = Calls(options or Options(), approve is not None)
+
+    async def run(
+        self,
+        command: str | Sequence[StrPath],
+        *,
+        cwd: StrPath | None = None,
+        env: Mapping[str, str] | None = None,
+        stdin: str | None = None,
+        timeout: float | None = None,
+        approval_id: str | None = None,
+        on_output: _wire.OnOutput | None = None,
+    ) -> Result:
+        """Runs a shell line, or a program and its arguments. A failure is in the result."""
+        operation = self._calls.run(command, cwd, env, stdin, timeout, approval_id, on_output)
+        return await self._perform(operation)
+
+    async def call(
+        self, tool: str, args: Mapping[str, Any], *, approval_id: str | None = None
+    ) -> Result:
+        """Calls any tool by name. A failure is in the result."""
+        return await self._perform(self._calls.call(tool, args, approval_id))
+
+    async def read_text(self, path: StrPath) -> str:
+        """A whole UTF-8 file. Raises `CallError`."""
+        return await self._perform(self._calls.read_text(path))
+
+    async def read_bytes(self, path: StrPath) -> bytes:
+        """A whole file. Raises `CallError`."""
+        return await self._perform(self._calls.read_bytes(path))
+
+    async def write_file(
+        self, path: StrPath, content: str | bytes, *, exclusive: bool = False
+    ) -> int:
+        """Writes a whole file and returns its size. Raises `CallError`."""
+        return await self._perform(self._calls.write_file(path, content, exclusive))
+
+    async def list_files(self, path: StrPath = ".", *, recursive: bool = False) -> list[Json]:
+        """Every entry's `name`, `type` and `size`. Raises `CallError`."""
+        return await self._perform(self._calls.list_files(path, recursive))
+
+    async def search_files(
+        self, path: StrPath, pattern: str, *, glob: str | None = None
+    ) -> list[Json]:
+        """Every matching line's `path`, `line` and `text`. Raises `CallError`."""
+        return await self._perform(self._calls.search_files(path, pattern, glob))
+
+    async def request(self, kind: str, payload: Mapping[str, Any] | None = None) -> Json:
+        """Sends a message that names no call, such as `version` or `ps`. Raises `PaddockError`."""
+        return await self._perform(request(kind, payload))
+
+    async def _perform(self, operation: Operation[T]) -> T:
+        pending = next(operation)
+        while True:
+            reply = await self._exchange(pending)
+            try:
+                pending = operation.send(reply)
+            except StopIteration as done:
+                return cast(T, done.value)
+
+    async def _exchange(self, pending: _wire.Request) -> Json:
+        opening = pending.opening()
+        with _wire.reaching(self.socket):
+            # Policy bounds a result's size, so the reader needs no limit of its own.
+            reader, writer = await asyncio.open_unix_connection(self.socket, limit=sys.maxsize)
+        try:
+            writer.write(opening)
+            return await self._follow(pending, reader, writer, self._approve)
+        except asyncio.CancelledError:
+            # Closing would kill the call too. Waiting lets the caller clean up after it safely.
+            if pending.type == "tool-call":
+                writer.write(pending.about_call("tool-cancel"))
+                with suppress(PaddockError, asyncio.TimeoutError):
+                    await asyncio.wait_for(self._follow(pending, reader, writer, None), CANCEL_WAIT)
+            raise
+        finally:
+            writer.transport.abort()
+
+    async def _follow(
+        self,
+        pending: _wire.Request,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        approve: Approve | None,
+    ) -> Json:
+        while True:
+            with _wire.reaching(self.socket):
+                line = _wire.whole(await reader.readline())
+            event = pending.receive(line)
+            if isinstance(event, dict):
+                return event
+            if event is not None and approve:
+                decision = approve(event)
+                approved = await decision if inspect.isawaitable(decision) else decision
+                writer.write(_wire.answer(event, approved))

@@ -1,0 +1,107 @@
+"""What each method sends and returns, written once for both clients.
+
+An operation is a generator: it yields requests, and is sent the final answer to each.
+"""
+
+from __future__ import annotations
+
+import base64
+import math
+import os
+import uuid
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from ._types import Json, Options, Result, StrPath, without_none
+from ._wire import OnOutput, Request
+
+T = TypeVar("T")
+Operation = Generator[Request, Json, T]
+
+
+def request(kind: str, payload: Mapping[str, Any] | None) -> Operation[Json]:
+    """Any message that names no call."""
+    return (yield Request(kind, dict(payload or {})))
+
+
+@dataclass(frozen=True)
+class Calls:
+    """The tool calls of one client."""
+
+    options: Options
+    answers_approvals: bool
+
+    def call(
+        self,
+        tool: str,
+        args: Mapping[str, Any],
+        approval_id: str | None = None,
+        on_output: OnOutput | None = None,
+    ) -> Operation[Result]:
+        payload = self.options.to_wire() | {
+            "toolCallId": f"py_{uuid.uuid4().hex}",
+            "tool": tool,
+            "args": without_none(dict(args)),
+            "approvalId": approval_id,
+            "approvals": self.answers_approvals,
+            "stream": on_output is not None,
+        }
+        if self.options.workspace is None:
+            payload["defaultWorkspace"] = os.getcwd()
+        return Result.from_wire((yield Request("tool-call", without_none(payload), on_output)))
+
+    def run(
+        self,
+        command: str | Sequence[StrPath],
+        cwd: StrPath | None,
+        env: Mapping[str, str] | None,
+        stdin: str | None,
+        timeout: float | None,
+        approval_id: str | None,
+        on_output: OnOutput | None,
+    ) -> Operation[Result]:
+        args: Json = {"cwd": cwd and os.fspath(cwd), "env": dict(env or {}), "stdin": stdin}
+        if isinstance(command, str):
+            args["command"] = command
+        else:
+            args["argv"] = [os.fspath(word) for word in command]
+        options = self.options
+        if timeout is not None:
+            if not 0 < timeout < math.inf:
+                raise ValueError(f"timeout must be a positive number of seconds, not {timeout}")
+            limit = {"maxExecutionTime": math.ceil(timeout * 1000)}
+            options = replace(options, resources={**options.resources, **limit})
+        return replace(self, options=options).call("execute_command", args, approval_id, on_output)
+
+    def pages(self, tool: str, path: StrPath, **args: object) -> Operation[list[Json]]:
+        outputs: list[Json] = []
+        offset: int | None = 0
+        while offset is not None:
+            result = yield from self.call(tool, {"path": os.fspath(path), "offset": offset, **args})
+            outputs.append(result.check().output)
+            offset = result.output.get("nextOffset")
+        return outputs
+
+    def read_text(self, path: StrPath) -> Operation[str]:
+        pages = yield from self.pages("read_file", path)
+        return "".join(page["content"] for page in pages)
+
+    def read_bytes(self, path: StrPath) -> Operation[bytes]:
+        pages = yield from self.pages("read_file", path, encoding="base64")
+        return b"".join(base64.b64decode(page["content"]) for page in pages)
+
+    def write_file(self, path: StrPath, content: str | bytes, exclusive: bool) -> Operation[int]:
+        args: Json = {"path": os.fspath(path), "content": content, "exclusive": exclusive}
+        if not isinstance(content, str):
+            args |= {"content": base64.b64encode(content).decode(), "encoding": "base64"}
+        result = yield from self.call("write_file", args)
+        return int(result.check().output["bytesWritten"])
+
+    def list_files(self, path: StrPath, recursive: bool) -> Operation[list[Json]]:
+        pages = yield from self.pages("list_files", path, recursive=recursive)
+        return [entry for page in pages for entry in page["entries"]]
+
+    def search_files(self, path: StrPath, pattern: str, glob: str | None) -> Operation[list[Json]]:
+        pages = yield from self.pages("search_files", path, pattern=pattern, glob=glob)
+        return [match for page in pages for match in page["matches"]]

@@ -1,0 +1,160 @@
+"""The protocol's messages as Python values."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ._errors import CallError, SandboxViolation
+
+Json = dict[str, Any]
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Whose call it is, and how it narrows that agent's policy. Nothing here can widen it."""
+
+    agent_id: str | None = None
+    workspace: StrPath | None = None
+    workspace_access: Literal["rw", "ro"] | None = None
+    #: Host folders to show read-only, as {source: target}.
+    mounts: Mapping[StrPath, str] = field(default_factory=dict)
+    mode: str | None = None
+    #: Limits, spelled as in the policy file: {"maxMemory": "256MB"}.
+    resources: Mapping[str, int | float | str] = field(default_factory=dict)
+    session_key: str | None = None
+    session: Mapping[str, str] | None = None
+    origin: Mapping[str, Any] | None = None
+
+    def to_wire(self) -> Json:
+        """The fields of a `tool-call` that are set."""
+        fields = {
+            "agentId": self.agent_id,
+            "workspace": None if self.workspace is None else os.path.abspath(self.workspace),
+            "workspaceAccess": self.workspace_access,
+            "mounts": [{"source": os.path.abspath(s), "target": t} for s, t in self.mounts.items()],
+            "mode": self.mode,
+            "resources": dict(self.resources),
+            "sessionKey": self.session_key,
+            "session": None if self.session is None else dict(self.session),
+            "origin": None if self.origin is None else dict(self.origin),
+        }
+        return without_none(fields)
+
+
+@dataclass(frozen=True)
+class Violation:
+    """One thing that policy refused."""
+
+    rule: str
+    operation: str
+    target: str
+    count: int
+    message: str
+    hint: str
+
+    def __str__(self) -> str:
+        detail = f"rule: {self.rule}; target: {self.target}; hint: {self.hint}"
+        return printable(f"sandbox_violation: {self.message} ({detail})")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a call did not succeed."""
+
+    code: str
+    message: str
+    #: Once this is approved, a retry of the same call may present it.
+    approval_id: str | None = None
+    #: With `tool_failed`: the errno's name, such as "ENOENT".
+    errno: str | None = None
+
+
+@dataclass(frozen=True)
+class ApprovalRequest:
+    """A question that holds one call until it is answered."""
+
+    approval_id: str
+    kind: Literal["tool", "delete"]
+    agent_id: str
+    tool: str
+    args: Json
+    #: What would happen, and the setting that makes it a question. Both are safe to print.
+    what: str
+    why: str
+
+    @classmethod
+    def from_wire(cls, payload: Json) -> ApprovalRequest:
+        """Reads the payload of an `approval-request`."""
+        keys = ("approvalId", "kind", "agentId", "tool", "args", "what", "why")
+        return cls(*(payload[key] for key in keys))
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a call ended. A call can succeed and still have violations."""
+
+    success: bool
+    error: Failure | None
+    violations: tuple[Violation, ...]
+    #: The tool's own fields; empty if it never started.
+    output: Json
+    #: The whole `tool-result` payload, with `usage`, `hosts` and `sandbox`.
+    raw: Json = field(repr=False)
+
+    @classmethod
+    def from_wire(cls, payload: Json) -> Result:
+        """Reads the payload of a `tool-result`."""
+        failure = None
+        if error := payload.get("error"):
+            failure = Failure(
+                error["code"], error["message"], error.get("approvalId"), error.get("errno")
+            )
+        keys = ("rule", "operation", "target", "count", "message", "hint")
+        violations = tuple(Violation(*(v[key] for key in keys)) for v in payload["violations"])
+        return cls(payload["success"], failure, violations, payload.get("output") or {}, payload)
+
+    @property
+    def stdout(self) -> str:
+        """What a command printed, unless it was streamed."""
+        return str(self.output.get("stdout", ""))
+
+    @property
+    def stderr(self) -> str:
+        """What a command printed as errors, unless it was streamed."""
+        return str(self.output.get("stderr", ""))
+
+    @property
+    def exit_code(self) -> int | None:
+        """A command's status as a shell gives it (128+N for a signal); None if it never started."""
+        signal: int | None = self.output.get("signal")
+        return self.output.get("exitCode") if signal is None else 128 + signal
+
+    def explain(self) -> str:
+        """The failure and every violation, one a line, for a person or a model to read."""
+        lines = [str(violation) for violation in self.violations]
+        if self.error and all(v.message != self.error.message for v in self.violations):
+            lines.insert(0, printable(f"{self.error.code}: {self.error.message}"))
+        return "\n".join(lines)
+
+    def check(self) -> Result:
+        """Returns this result if the call succeeded; raises `CallError` if not."""
+        if self.error is None:
+            return self
+        kind = SandboxViolation if self.error.code == "sandbox_violation" else CallError
+        error = kind(self.error.code, self.error.message)
+        error.result = self
+        raise error
+
+
+def without_none(fields: Json) -> Json:
+    """Leaves out what was not given, so that the supervisor's default applies."""
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def printable(text: str) -> str:
+    """Escapes what could start a line or move the cursor: paths are chosen by the tool."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
