@@ -1,0 +1,64 @@
+// The sandbox backend as OpenClaw sees it. No container stands behind it: each call gets a sandbox.
+
+/** @import { Backend, BackendParams, SandboxSdk, Settings } from "./types.js" */
+import { createHash } from "node:crypto";
+import { FileBridge } from "./bridge.js";
+import { PaddockError } from "./errors.js";
+import { PLAIN_PATH, buildExecSpec, finalizeExec, runShellCommand } from "./exec.js";
+import { Session } from "./session.js";
+import { checkReady } from "./settings.js";
+
+/**
+ * @param {Settings} settings
+ * @param {SandboxSdk} sdk
+ * @returns {object}
+ */
+export function backendRegistration(settings, sdk) {
+  return {
+    factory: async (/** @type {BackendParams} */ params) => createBackend(settings, params, sdk),
+    resolveWorkdir: (/** @type {BackendParams} */ params) => params.workspaceDir,
+    capabilities: { readOnlyResourceMounts: true },
+    manager: {
+      describeRuntime: async () => ({
+        running: await checkReady(settings).then(Boolean, () => false),
+        actualConfigLabel: settings.socket,
+        configLabelMatch: true,
+      }),
+      // Nothing outlives a call.
+      removeRuntime: async () => {},
+    },
+  };
+}
+
+/**
+ * It does not need the supervisor, so that an agent can still talk, and say what is wrong.
+ * @param {Settings} settings
+ * @param {BackendParams} params
+ * @param {SandboxSdk} sdk
+ * @returns {Backend}
+ */
+function createBackend(settings, params, sdk) {
+  const { docker } = params.cfg;
+  if (docker.binds?.length) {
+    throw new PaddockError(
+      "invalid_request",
+      "sandbox.docker.binds does not apply to Paddock; grant the folders in its filesystem.allowedPaths or readOnlyPaths",
+    );
+  }
+  const session = new Session(settings, params, sdk);
+  const runtimeId = `paddock-${createHash("sha256").update(params.scopeKey).digest("hex").slice(0, 16)}`;
+  return {
+    id: "paddock",
+    runtimeId,
+    runtimeLabel: runtimeId,
+    configLabel: settings.socket,
+    configLabelKind: "Socket",
+    workdir: session.view.workspace,
+    env: { PATH: PLAIN_PATH, ...docker.env },
+    capabilities: { readOnlyResourceMounts: true },
+    buildExecSpec: (exec) => buildExecSpec(session, exec),
+    finalizeExec,
+    runShellCommand: (command) => runShellCommand(session, command),
+    createFsBridge: () => new FileBridge(session),
+  };
+}

@@ -1,0 +1,73 @@
+// Putting one question to a person, through OpenClaw's approval flow.
+
+/** @import { Call, Question } from "./types.js" */
+import { printable } from "./errors.js";
+import { loadApprovalSdk } from "./sdk.js";
+
+/** @typedef {{ outcome: "approved" | "denied" | "unanswered", reason: string }} Answer */
+
+/** OpenClaw refuses a description of more than 512 characters after its own escaping. */
+const MAX_DESCRIPTION = 440;
+const TIMEOUT_MS = 120_000;
+
+/**
+ * OpenClaw finds the conversation to ask in from the async context, so this must descend from the
+ * tool call.
+ * @param {Call} call
+ * @param {Question} question
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<Answer>}
+ */
+export async function ask(call, question, signal) {
+  let decision = "";
+  try {
+    const outcome = await loadApprovalSdk().requestDeferredPluginToolApproval({
+      signal,
+      deferredApproval: {
+        toolName: call.tool,
+        toolCallId: call.toolCallId,
+        ctx: { agentId: call.agentId, sessionKey: call.sessionKey },
+        baseParams: {},
+        approval: {
+          ...wording(call, question),
+          pluginId: "paddock",
+          allowedDecisions: ["allow-once", "deny"],
+          timeoutMs: TIMEOUT_MS,
+          onResolution: (resolution) => void (decision = resolution),
+        },
+      },
+    });
+    if (outcome.blocked) {
+      return { outcome: decision === "deny" ? "denied" : "unanswered", reason: outcome.reason };
+    }
+    return { outcome: outcome.approvalResolution === "allow-once" ? "approved" : "denied", reason: "" };
+  } catch (error) {
+    return { outcome: "unanswered", reason: /** @type {Error} */ (error).message };
+  }
+}
+
+/**
+ * A prompt that cannot hold the whole call says so first.
+ * @param {Call} call
+ * @param {Question} question
+ * @returns {{ title: string, description: string, severity: "warning" | "critical" }}
+ */
+function wording({ tool, args, inputAcks }, { kind, what, why }) {
+  const isCommand = typeof args.command === "string";
+  const lines = isCommand ? [`$ ${args.command}`] : [];
+  if (!isCommand || kind === "delete") lines.push(what);
+  if (isCommand) {
+    const variables = Object.entries(args.env ?? {}).filter(([name]) => name !== "OPENCLAW_SHELL");
+    lines.push(...variables.map(([name, value]) => `with ${name}=${value}`), `in ${args.cwd}`);
+    if (inputAcks) lines.push("The agent can send it further input, which is not shown.");
+  }
+  const title = kind === "delete" ? "Paddock: let this call delete files?" : `Paddock: allow ${tool}?`;
+  const shown = [...lines.map(printable).join("\n")];
+  if (shown.length <= MAX_DESCRIPTION) {
+    const description = [...shown, ...`\n(${why})`].slice(0, MAX_DESCRIPTION).join("");
+    return { title, description, severity: "warning" };
+  }
+  const warning = `INCOMPLETE: the last ${shown.length - MAX_DESCRIPTION} characters are not shown.`;
+  const description = `${warning}\n${shown.slice(0, MAX_DESCRIPTION).join("")}`;
+  return { title, description, severity: "critical" };
+}
