@@ -12,7 +12,6 @@ spec:
       imagePullPolicy: IfNotPresent
       securityContext:
         runAsUser: 0
-        runAsGroup: 1000
         readOnlyRootFilesystem: true
         appArmorProfile: { type: Unconfined }
         seccompProfile: { type: Unconfined }
