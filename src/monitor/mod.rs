@@ -1,3 +1,132 @@
-//! Turning what a tool tries into violations.
+//! Turning what a tool tries into violations. The monitor explains what the kernel refuses, and may refuse more.
+#![forbid(unsafe_code)]
 
+mod calls;
+mod deletes;
+mod denials;
+mod files;
+mod forbidden;
+mod habits;
 pub mod sockets;
+mod thread;
+mod tripwire;
+mod watch;
+mod written;
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use calls::{Test, trapped_calls};
+pub use denials::Denials;
+pub use forbidden::foreign_abi;
+pub use habits::Habits;
+pub use tripwire::{Tripwire, cover_path};
+pub use watch::{Watch, Watcher};
+pub use written::file_size_violation;
+
+use self::calls::decode;
+use self::deletes::Deletes;
+use self::sockets::Sockets;
+use self::written::Written;
+use crate::policy::Plan;
+use crate::protocol::Contact;
+use crate::sys::notify::{Answer, Trap};
+use crate::view::{RawPath, Resolver, View};
+
+/// What the tripwire and the listener both need to know about a running call.
+pub struct Scene {
+    pub view: Arc<View>,
+    /// The call's own tmpfs.
+    pub scratch: Arc<OwnedFd>,
+    pub habits: Arc<Habits>,
+    pub denials: Arc<Denials>,
+}
+
+impl Scene {
+    fn resolver(&self, tid: Option<u32>) -> Resolver<'_> {
+        Resolver { view: &self.view, scratch: Some(self.scratch.as_fd()), tid }
+    }
+}
+
+/// What to do about a trapped call.
+pub enum Ruling {
+    Answer(Answer),
+    /// It waits until a delete of this path is confirmed or refused, and is then ruled on again.
+    Confirm(PathBuf),
+    /// The sandbox's init does it instead.
+    Errand(Errand),
+}
+
+/// Something harmless that the kernel cannot be told to allow by itself.
+#[derive(Serialize, Deserialize)]
+pub enum Errand {
+    /// A filter cannot tell a folder, on which the setgid bit is usual, from a program.
+    ChmodFolder {
+        path: RawPath,
+        mode: u32,
+    },
+    /// Landlock's right to delete in `private` would reach the no-delete grant beneath it, so the tool lacks it.
+    Remove {
+        private: RawPath,
+        path: RawPath,
+        folder: bool,
+    },
+    Rename {
+        private: RawPath,
+        from: RawPath,
+        to: RawPath,
+        flags: u32,
+    },
+}
+
+/// Rules on one call's trapped system calls.
+pub struct Monitor {
+    scene: Arc<Scene>,
+    plan: Arc<Plan>,
+    sockets: Sockets,
+    deletes: Deletes,
+    written: Written,
+}
+
+const CONTINUE: Ruling = Ruling::Answer(Answer::Continue);
+
+impl Monitor {
+    /// For a call that is about to start.
+    pub fn new(scene: Arc<Scene>, plan: Arc<Plan>, sockets: Sockets) -> Monitor {
+        let written = Written::new(plan.quotas.file_size);
+        Monitor { scene, plan, sockets, deletes: Deletes::new(), written }
+    }
+
+    /// Reports the trap if it is a denial, and says how it goes on.
+    pub fn rule(&mut self, trap: &Trap) -> Ruling {
+        if let Some((errno, violation)) = forbidden::refusal(trap) {
+            violation.into_iter().for_each(|violation| self.scene.denials.record(violation));
+            return Ruling::Answer(Answer::Fail(errno));
+        }
+        let call = decode(trap);
+        if let Some(ruling) = self.rule_on_set_id(trap, call.as_ref()) {
+            return ruling;
+        }
+        match call {
+            Some(call) if trap.nr != libc::SYS_connect => self.rule_on_files(trap, &call),
+            _ => self
+                .sockets
+                .on_call(trap)
+                .map_or(CONTINUE, |errno| Ruling::Answer(Answer::Fail(errno))),
+        }
+    }
+
+    /// Settles the call's deletes. An error is the hint of each refused one.
+    pub fn confirm_deletes(&mut self, answer: Result<(), String>) {
+        self.deletes.answer = Some(answer);
+    }
+
+    /// Once everything in the sandbox is dead: reports files that ended at the size limit, and gives the hosts reached.
+    pub fn finish(self) -> Vec<Contact> {
+        self.written.check_all(&self.scene);
+        self.sockets.finish()
+    }
+}

@@ -102,6 +102,14 @@ pub struct ProfileLists {
     pub replacing_programs: Vec<String>,
 }
 
+/// Splits an entry of `quietPaths`, `GLOB` or `PROGRAM,...: GLOB`, into its programs and its glob.
+pub fn split_quiet_entry(entry: &str) -> (Vec<&str>, &str) {
+    match entry.split_once(": ") {
+        Some((programs, glob)) if !programs.contains('/') => (programs.split(',').map(str::trim).collect(), glob),
+        _ => (Vec::new(), entry),
+    }
+}
+
 /// Whether granted files may be deleted. Later is stricter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
 
 use rustix::fs::{self, Dir, Mode, OFlags};
 use rustix::io::Errno;
@@ -10,6 +9,7 @@ use rustix::io::Errno;
 use super::{At, Error, names};
 use crate::protocol::{Rule, Violation};
 use crate::sandbox::HostDir;
+use crate::view::Source;
 
 /// The name of the session's folder.
 pub fn session_folder_name(session: Option<&str>) -> String {
@@ -30,7 +30,7 @@ pub fn session_workspace(workspace: &HostDir, session: Option<&str>) -> Result<H
             Err(Error::Refused(violation.into()))
         }
         opened => Ok(HostDir {
-            fd: Arc::new(opened.at("make the session's workspace", &path)?),
+            source: opened.and_then(Source::new).at("make the session's workspace", &path)?,
             named: workspace.named.join(&name),
             path,
             ..workspace.clone()
@@ -40,9 +40,9 @@ pub fn session_workspace(workspace: &HostDir, session: Option<&str>) -> Result<H
 
 fn open_or_make(workspace: &HostDir, name: &str) -> io::Result<OwnedFd> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let open = || fs::openat(&workspace.fd, name, flags, Mode::empty());
+    let open = || fs::openat(&workspace.source, name, flags, Mode::empty());
     let folder = match open() {
-        Err(Errno::NOENT) => match fs::mkdirat(&workspace.fd, name, Mode::RWXU) {
+        Err(Errno::NOENT) => match fs::mkdirat(&workspace.source, name, Mode::RWXU) {
             Ok(()) | Err(Errno::EXIST) => open()?,
             Err(errno) => return Err(errno.into()),
         },
@@ -54,7 +54,7 @@ fn open_or_make(workspace: &HostDir, name: &str) -> io::Result<OwnedFd> {
         && owner.uid != 0
         && Dir::read_from(&folder)?.nth(2).is_none()
     {
-        fs::fchmod(&folder, Mode::from_raw_mode(fs::fstat(&workspace.fd)?.st_mode & 0o777))?;
+        fs::fchmod(&folder, Mode::from_raw_mode(fs::fstat(&workspace.source)?.st_mode & 0o777))?;
         std::os::unix::fs::fchown(&folder, Some(owner.uid), Some(owner.gid))?;
     }
     Ok(folder)

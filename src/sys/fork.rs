@@ -13,7 +13,11 @@ const CLONE_INTO_CGROUP: u64 = 0x2_0000_0000;
 const PANICKED: i32 = 125;
 
 /// Runs `child` in a copy of this process that has the given new namespaces, and starts in `cgroup` (v2) if given.
-pub fn clone(namespaces: CloneFlags, cgroup: Option<BorrowedFd>, child: impl FnOnce() -> i32) -> io::Result<Pid> {
+pub fn clone(
+    namespaces: CloneFlags,
+    cgroup: Option<BorrowedFd>,
+    child: impl FnOnce() -> i32,
+) -> io::Result<Pid> {
     require_one_thread()?;
     let allowed = CloneFlags::CLONE_NEWNS
         | CloneFlags::CLONE_NEWPID
@@ -27,7 +31,9 @@ pub fn clone(namespaces: CloneFlags, cgroup: Option<BorrowedFd>, child: impl FnO
     args[4] = libc::SIGCHLD as u64;
     args[10] = cgroup.map_or(0, |fd| fd.as_raw_fd() as u64);
     // SAFETY: no memory is shared, so this is a fork, and with one thread no lock can be held by another.
-    match Errno::result(unsafe { libc::syscall(libc::SYS_clone3, args.as_ptr(), size_of_val(&args)) })? {
+    match Errno::result(unsafe {
+        libc::syscall(libc::SYS_clone3, args.as_ptr(), size_of_val(&args))
+    })? {
         0 => finish(child),
         pid => Ok(Pid::from_raw(pid as i32)),
     }
@@ -76,7 +82,9 @@ pub fn reset_signals() -> io::Result<()> {
     let action = [0u64; 4];
     for signal in (1..=64).filter(|&signal| signal != libc::SIGKILL && signal != libc::SIGSTOP) {
         // SAFETY: the kernel only reads `action`, and no handler is installed.
-        Errno::result(unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, action.as_ptr(), 0usize, 8usize) })?;
+        Errno::result(unsafe {
+            libc::syscall(libc::SYS_rt_sigaction, signal, action.as_ptr(), 0usize, 8usize)
+        })?;
     }
     Ok(nix::sys::signal::SigSet::empty().thread_set_mask()?)
 }

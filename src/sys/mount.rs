@@ -7,7 +7,11 @@ use nix::errno::Errno;
 use rustix::mount::MountAttrFlags;
 
 /// Sets flags, and perhaps the idmap of a user namespace, on a whole tree of mounts, and makes it private.
-pub fn restrict_tree(tree: BorrowedFd, flags: MountAttrFlags, idmap: Option<BorrowedFd>) -> io::Result<()> {
+pub fn restrict_tree(
+    tree: BorrowedFd,
+    flags: MountAttrFlags,
+    idmap: Option<BorrowedFd>,
+) -> io::Result<()> {
     let attributes = libc::mount_attr {
         attr_set: u64::from(flags.bits()) | idmap.map_or(0, |_| libc::MOUNT_ATTR_IDMAP),
         attr_clr: 0,

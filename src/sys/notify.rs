@@ -23,12 +23,18 @@ impl Trap {
     /// Reads the thread's memory, stopping short at the first page that is not mapped.
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let remote = [RemoteIoVec { base: address as usize, len: buffer.len() }];
-        Ok(process_vm_readv(nix::unistd::Pid::from_raw(self.tid as i32), &mut [IoSliceMut::new(buffer)], &remote)?)
+        Ok(process_vm_readv(
+            nix::unistd::Pid::from_raw(self.tid as i32),
+            &mut [IoSliceMut::new(buffer)],
+            &remote,
+        )?)
     }
 
     /// A duplicate of one of the thread's descriptors.
     pub fn descriptor(&self, fd: i32) -> io::Result<OwnedFd> {
-        let open = |pid: i32| pidfd_open(Pid::from_raw(pid).ok_or(rustix::io::Errno::SRCH)?, PidfdFlags::empty());
+        let open = |pid: i32| {
+            pidfd_open(Pid::from_raw(pid).ok_or(rustix::io::Errno::SRCH)?, PidfdFlags::empty())
+        };
         // Only a process's first thread has a pidfd before Linux 6.9.
         let process = match open(self.tid as i32) {
             Ok(process) => process,
@@ -71,7 +77,9 @@ impl Listener {
         let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
         let mut raw = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
         // SAFETY: the kernel fills in exactly one `seccomp_notif`, whose size is part of the request number.
-        Errno::result(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut raw) })?;
+        Errno::result(unsafe {
+            libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut raw)
+        })?;
         Ok((raw.id, Trap { tid: raw.pid, nr: raw.data.nr.into(), args: raw.data.args }))
     }
 
@@ -84,7 +92,9 @@ impl Listener {
         };
         let mut raw = libc::seccomp_notif_resp { id, val: 0, error, flags };
         // SAFETY: the kernel reads exactly one `seccomp_notif_resp`.
-        let mut send = || unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut raw) };
+        let mut send = || unsafe {
+            libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut raw)
+        };
         while Errno::result(send()) == Err(Errno::EINTR) {}
     }
 }
@@ -99,7 +109,8 @@ impl AsFd for Listener {
 pub fn install_with_listener(program: &[seccompiler::sock_filter]) -> io::Result<OwnedFd> {
     let length = u16::try_from(program.len()).map_err(|_| Errno::E2BIG)?;
     let program = libc::sock_fprog { len: length, filter: program.as_ptr().cast_mut().cast() };
-    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    let flags =
+        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
     // SAFETY: both crates' `sock_filter` are the kernel's `repr(C)` layout, and the kernel copies the program.
     let fd = Errno::result(unsafe {
         libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program)

@@ -167,7 +167,12 @@ impl FilesystemSection {
         for (name, list) in lists {
             for (index, pattern) in list.iter().enumerate() {
                 let key = key.then(name).index(index);
-                if name == "quietPaths" && !pattern.starts_with('/') && !pattern.starts_with("**/")
+                let (programs, path) = crate::policy::plan::split_quiet_entry(pattern);
+                let is_name = !programs.is_empty() && !path.contains('/');
+                if name == "quietPaths"
+                    && !is_name
+                    && !path.starts_with('/')
+                    && !path.starts_with("**/")
                 {
                     return Err(key.problem(
                         format!("\"{pattern}\" is not absolute"),

@@ -1,0 +1,81 @@
+//! One call's violations, and the switch that stops it.
+
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustix::process::{Signal, pidfd_send_signal};
+
+use crate::protocol::Violation;
+
+/// The most distinct violations in a result. Past it, the earliest and the latest are kept.
+const MAX_VIOLATIONS: usize = 100;
+
+/// Shared by everything that can see one of the call's denials.
+pub struct Denials {
+    init: Arc<OwnedFd>,
+    kill_at_first: bool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    seen: Vec<Violation>,
+    stopped: bool,
+    cause: Option<Violation>,
+}
+
+impl Denials {
+    /// `init` is the pidfd of the sandbox's PID 1.
+    pub fn new(init: Arc<OwnedFd>, kill_at_first: bool) -> Denials {
+        Denials { init, kill_at_first, state: Mutex::default() }
+    }
+
+    /// Notes a denial.
+    pub fn record(&self, mut violation: Violation) {
+        if self.kill_at_first && !self.is_stopped() {
+            return self.stop(Some(violation));
+        }
+        let seen = &mut self.state().seen;
+        let same = |old: &Violation| {
+            (old.rule, &old.target, &old.operation)
+                == (violation.rule, &violation.target, &violation.operation)
+        };
+        if let Some(index) = seen.iter().rposition(same) {
+            violation.count += seen.remove(index).count;
+        } else if seen.len() == MAX_VIOLATIONS - 1 {
+            seen.remove(MAX_VIOLATIONS / 2);
+        }
+        seen.push(violation);
+    }
+
+    /// Kills the sandbox. Only the first stop's cause counts.
+    pub fn stop(&self, cause: Option<Violation>) {
+        let mut state = self.state();
+        if !std::mem::replace(&mut state.stopped, true) {
+            state.cause = cause;
+            // It fails only if init has already ended.
+            let _ = pidfd_send_signal(&self.init, Signal::KILL);
+        }
+    }
+
+    /// Whether [`Denials::stop`] was called.
+    pub fn is_stopped(&self) -> bool {
+        self.state().stopped
+    }
+
+    /// What stopped the call, and every violation, that one included.
+    pub fn take(&self) -> (Option<Violation>, Vec<Violation>) {
+        let mut state = self.state();
+        state.stopped = true;
+        let (cause, mut seen) = (state.cause.take(), std::mem::take(&mut state.seen));
+        if let Some(cause) = &cause {
+            seen.retain(|other| (other.rule, &other.target) != (cause.rule, &cause.target));
+            seen.push(cause.clone());
+        }
+        (cause, seen)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,199 @@
+//! Ruling on writes: the denials that the tripwire cannot see.
+//!
+//! A call that would fail anyway, such as removing what is not there, goes on to the kernel and is blamed on nothing.
+
+use std::path::Path;
+
+use libc::{O_ACCMODE, O_APPEND, O_CREAT, O_EXCL, O_PATH, O_RDONLY, O_TRUNC};
+use nix::errno::Errno;
+use rustix::fs::FileType;
+
+use super::calls::{FileCall, Name, SET_ID, UNNAMED};
+use super::thread::find;
+use super::{CONTINUE, Errand, Monitor, Ruling, file_size_violation};
+use crate::protocol::{Rule, Violation};
+use crate::sys::notify::{Answer, Trap};
+use crate::view::{Access, Found, ReadOnly, Refusal};
+
+/// An early ruling, to be passed on with `?`.
+pub(super) type Check = Result<(), Ruling>;
+
+impl Monitor {
+    /// A set-id bit never reaches the kernel, whatever the path turns out to be: files land under a real uid.
+    pub(super) fn rule_on_set_id(&self, trap: &Trap, call: Option<&FileCall>) -> Option<Ruling> {
+        let (name, mode) = match *call? {
+            FileCall::Open { name, flags, mode } if flags & (O_CREAT | UNNAMED) != 0 => {
+                (name, mode)
+            }
+            FileCall::Make { name, mode } | FileCall::Chmod { name, mode } => (name, mode),
+            _ => return None,
+        };
+        if mode & SET_ID == 0 {
+            return None;
+        }
+        let found = self.find(trap, name);
+        if let Err(Ruling::Answer(Answer::Fail(errno))) =
+            self.check(trap, Access::Write, &found, false)
+        {
+            return Some(Ruling::Answer(Answer::Fail(errno)));
+        }
+        let is_chmod = matches!(call, Some(FileCall::Chmod { .. }));
+        Some(match &found {
+            Found::Absent(_) if is_chmod => Ruling::Answer(Answer::Fail(Errno::ENOENT)),
+            Found::Present(path, _) if is_chmod && found.kind() == Some(FileType::Directory) => {
+                Ruling::Errand(Errand::ChmodFolder { path: path.as_path().into(), mode })
+            }
+            _ => {
+                let target = found.path().map_or("a file".into(), Path::to_string_lossy);
+                let message = format!("Access denied: {target} may not be made setuid or setgid");
+                let hint = "no policy allows it; leave those bits out of the mode";
+                self.scene.denials.record(Violation::new(
+                    Rule::Syscall,
+                    "chmod",
+                    &*target,
+                    message,
+                    hint,
+                ));
+                Ruling::Answer(Answer::Fail(Errno::EPERM))
+            }
+        })
+    }
+
+    pub(super) fn rule_on_files(&mut self, trap: &Trap, call: &FileCall) -> Ruling {
+        let checked = match *call {
+            FileCall::Look(..) => Ok(()),
+            FileCall::Open { name, flags, .. } => self.open(trap, &self.find(trap, name), flags),
+            FileCall::Make { name, .. } => self.make(trap, &self.find(trap, name)),
+            FileCall::Alter(name) | FileCall::Chmod { name, .. } => {
+                self.check(trap, Access::Write, &self.find(trap, name), false)
+            }
+            FileCall::Resize { name, size } => self.resize(trap, &self.find(trap, name), size),
+            FileCall::Remove { name, folder } => self.remove(trap, &self.find(trap, name), folder),
+            FileCall::Rename { from, to, flags } => {
+                self.rename(trap, &self.find(trap, from), &self.find(trap, to), flags)
+            }
+            FileCall::Link { from, to } => self
+                .check(trap, Access::Read, &self.find(trap, from), false)
+                .and_then(|()| self.make(trap, &self.find(trap, to))),
+        };
+        checked.err().unwrap_or(CONTINUE)
+    }
+
+    fn find(&self, trap: &Trap, name: Name) -> Found {
+        find(trap, name, self.scene.resolver(Some(trap.tid)))
+    }
+
+    fn open(&mut self, trap: &Trap, found: &Found, flags: i32) -> Check {
+        let creates = flags & O_CREAT != 0;
+        let writes = flags & O_ACCMODE != O_RDONLY || flags & O_TRUNC != 0;
+        let exists = matches!(found, Found::Present(..));
+        if flags & O_PATH != 0 || (exists && (!writes || creates && flags & O_EXCL != 0)) {
+            return Ok(());
+        }
+        if let Found::Present(path, _) = found
+            && let Some(refusal) = self.refusal(Access::Write, path)
+        {
+            // A read-only mount does not stop a write to a device or a pipe, and no folder can be opened for one.
+            let is_file = found.kind().is_none_or(|kind| kind == FileType::RegularFile)
+                || flags & UNNAMED != 0;
+            return match refusal {
+                Refusal::Denied(_) | Refusal::ReadOnly(_) if is_file => {
+                    Err(self.refuse(trap, Access::Write, path, &refusal))
+                }
+                Refusal::Denied(_) => Err(self.refuse(trap, Access::Write, path, &refusal)),
+                _ => Ok(()),
+            };
+        }
+        if !exists {
+            self.check(trap, Access::Write, found, creates)?;
+        }
+        if let Found::Absent(path) = found
+            && creates
+        {
+            self.note_created(path);
+        }
+        self.written.opened(&self.scene, found, flags & O_APPEND != 0 && flags & O_TRUNC == 0);
+        Ok(())
+    }
+
+    fn make(&mut self, trap: &Trap, found: &Found) -> Check {
+        if !matches!(found, Found::Present(..)) {
+            self.check(trap, Access::Write, found, true)?;
+            found.path().into_iter().for_each(|path| self.note_created(path));
+        }
+        Ok(())
+    }
+
+    fn resize(&mut self, trap: &Trap, found: &Found, size: u64) -> Check {
+        self.check(trap, Access::Write, found, false)?;
+        // A negative size is an ordinary error.
+        if let Some(limit) =
+            self.plan.quotas.file_size.filter(|&limit| size > limit && size.cast_signed() > 0)
+        {
+            self.scene.denials.record(file_size_violation(found.path(), limit));
+        }
+        Ok(())
+    }
+
+    /// Refuses an access by where its path lies. With `creates`, the path need not exist, but its folder must.
+    pub(super) fn check(&self, trap: &Trap, access: Access, found: &Found, creates: bool) -> Check {
+        let Some((path, refusal)) =
+            found.path().and_then(|path| Some((path, self.refusal(access, path)?)))
+        else {
+            return Ok(());
+        };
+        match found {
+            Found::Hidden { first, .. } if !(creates && first == path) => {
+                if first.symlink_metadata().is_ok() {
+                    self.refuse(trap, access, path, &refusal);
+                }
+                Err(Ruling::Answer(Answer::Fail(Errno::ENOENT)))
+            }
+            Found::Absent(_)
+                if !(creates && self.scene.resolver(Some(trap.tid)).has_parent(path)) =>
+            {
+                Ok(())
+            }
+            _ => Err(self.refuse(trap, access, path, &refusal)),
+        }
+    }
+
+    fn refusal(&self, access: Access, path: &Path) -> Option<Refusal> {
+        self.scene.view.judge(access, path).or_else(|| {
+            let layer = self.plan.files.protect_git.as_ref().filter(|_| access != Access::Read)?;
+            self.is_guarded_git_file(path).then(|| Refusal::ReadOnly(ReadOnly::Git(layer.clone())))
+        })
+    }
+
+    /// The view holds the repositories near the top of a grant. This guards those further down, and `commondir` in all.
+    fn is_guarded_git_file(&self, path: &Path) -> bool {
+        let Some(git) = path.ancestors().skip(1).find(|folder| folder.ends_with(".git")) else {
+            return false;
+        };
+        let first = path.strip_prefix(git).ok().and_then(|rest| rest.iter().next()?.to_str());
+        self.scene.view.locate(path).is_writable_grant()
+            && match first {
+                Some("commondir") => true,
+                Some("hooks" | "config") => {
+                    self.existed_before(&self.scene.resolver(None).resolve(git, true))
+                }
+                _ => false,
+            }
+    }
+
+    /// Reports a refusal, unless it is of a cache that the program does well without.
+    pub(super) fn refuse(
+        &self,
+        trap: &Trap,
+        access: Access,
+        path: &Path,
+        refusal: &Refusal,
+    ) -> Ruling {
+        if !(matches!(refusal, Refusal::ReadOnly(_))
+            && self.scene.habits.is_quiet(path, None, trap.tid))
+        {
+            self.scene.denials.record(refusal.violation(access.name(), path));
+        }
+        Ruling::Answer(Answer::Fail(refusal.errno()))
+    }
+}

@@ -1,0 +1,101 @@
+//! What a blocked thread of a tool was asking for. All of it is the tool's to change, so it only labels and guards.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::calls::Name;
+use crate::sys::notify::Trap;
+use crate::view::{Found, Resolver};
+
+/// How long a thread may take to go to sleep after it has sent its request.
+const SETTLE: Duration = Duration::from_millis(100);
+const SHORT_PATH: usize = 256;
+const INTERPRETERS: [&str; 4] = ["python", "node", "perl", "ruby"];
+
+/// The system call that a thread waiting on the tripwire is in.
+pub(super) fn blocked_call(tid: u32) -> Option<Trap> {
+    let started = Instant::now();
+    loop {
+        let text = std::fs::read_to_string(format!("/proc/{tid}/syscall")).ok()?;
+        if text.starts_with("running") && started.elapsed() < SETTLE {
+            std::thread::sleep(Duration::from_micros(20));
+            continue;
+        }
+        let mut fields = text.split_whitespace();
+        let nr = fields.next()?.parse().ok()?;
+        let mut args = [0; 6];
+        for arg in &mut args {
+            *arg = u64::from_str_radix(fields.next()?.strip_prefix("0x")?, 16).ok()?;
+        }
+        return Some(Trap { tid, nr, args });
+    }
+}
+
+/// Where a path argument leads.
+pub(super) fn find(trap: &Trap, name: Name, resolver: Resolver) -> Found {
+    let absolute = || {
+        let (folder, path, follow) = match name {
+            Name::At { folder, address, follow } => {
+                (folder, read_path(trap, address, libc::PATH_MAX as usize)?, follow)
+            }
+            Name::Socket { address, length } => {
+                let path = read_path(
+                    trap,
+                    address.checked_add(2)?,
+                    length.checked_sub(2)?.min(108) as usize,
+                )?;
+                // An empty name begins an abstract address, which is no file.
+                (
+                    libc::AT_FDCWD,
+                    Some(path).filter(|path| path != Path::new(""))?,
+                    trap.nr == libc::SYS_connect,
+                )
+            }
+            Name::Descriptor(fd) => (fd, PathBuf::new(), false),
+        };
+        let base = match folder {
+            _ if path.is_absolute() => return Some((path, follow)),
+            libc::AT_FDCWD if path == Path::new("") => return None,
+            libc::AT_FDCWD => resolver.thread_link("cwd")?,
+            fd => resolver.thread_link(&format!("fd/{fd}"))?,
+        };
+        Some((base.join(path), follow))
+    };
+    absolute().map_or(Found::Elsewhere, |(path, follow)| resolver.resolve(&path, follow))
+}
+
+fn read_path(trap: &Trap, address: u64, most: usize) -> Option<PathBuf> {
+    for size in [SHORT_PATH.min(most), most] {
+        let mut bytes = vec![0; size];
+        let got = trap.read(address, &mut bytes).ok()?;
+        let end = memchr::memchr(0, &bytes[..got]).or((got == most).then_some(got));
+        if let Some(end) = end {
+            return Some(OsStr::from_bytes(&bytes[..end]).into());
+        }
+    }
+    None
+}
+
+/// The names that a thread's program goes by: its file, its title, and an interpreter's script or module.
+pub(super) fn program_names(tid: u32) -> Vec<String> {
+    let last = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
+    let file = std::fs::read_link(format!("/proc/{tid}/exe")).unwrap_or_default();
+    let file = last(&file.to_string_lossy());
+    let mut line = [0; 1024];
+    let got = std::fs::File::open(format!("/proc/{tid}/cmdline"))
+        .and_then(|mut f| std::io::Read::read(&mut f, &mut line));
+    let line = String::from_utf8_lossy(&line[..got.unwrap_or(0)]);
+    let mut words = line.split('\0');
+    let mut names: Vec<String> =
+        words.next().and_then(|title| title.split(' ').next()).map(last).into_iter().collect();
+    if INTERPRETERS.iter().any(|name| file.starts_with(name)) {
+        let script = words
+            .take_while(|word| !matches!(*word, "-c" | "-e" | "-p"))
+            .find(|word| !word.starts_with('-'));
+        names.extend(script.map(last));
+    }
+    names.push(file);
+    names
+}

@@ -1,0 +1,224 @@
+//! The supervisor's own cgroup, beneath the one that it was started in. Every call's group is made inside it.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use cgroups_rs::fs::hierarchies::{is_cgroup2_unified_mode, mountinfo_self};
+use rustix::fs::{FlockOperation, flock};
+
+use super::cgroup::remove;
+use super::error::Step;
+use super::{Error, scope};
+
+pub(super) const REMEDY: &str = "Paddock needs a writable cgroup of its own with the memory, pids and cpu controllers: \
+                                 run it under systemd with Delegate=yes, or mount /sys/fs/cgroup writable in its container";
+const PREFIX: &str = "paddock-";
+const UNIFIED: &str = "/sys/fs/cgroup";
+const CONTROLLERS: [&str; 3] = ["memory", "pids", "cpu"];
+/// In v2 a group with controllers for its children holds no process, so the supervisor moves down to this one.
+const OWN_LEAF: &str = "supervisor";
+
+/// One group's folder in each hierarchy. In v2 they are all the same.
+#[derive(Clone, Debug)]
+pub(super) struct Folders {
+    pub unified: bool,
+    pub memory: PathBuf,
+    pub pids: PathBuf,
+    pub cpu: PathBuf,
+    pub cpu_usage: PathBuf,
+}
+
+impl Folders {
+    pub fn distinct(&self) -> impl Iterator<Item = &PathBuf> {
+        let all = [&self.memory, &self.pids, &self.cpu, &self.cpu_usage];
+        all.into_iter()
+            .enumerate()
+            .filter(move |(index, folder)| !all[..*index].contains(folder))
+            .map(|(_, folder)| folder)
+    }
+
+    fn join(&self, name: &str) -> Folders {
+        let [memory, pids, cpu, cpu_usage] =
+            [&self.memory, &self.pids, &self.cpu, &self.cpu_usage].map(|f| f.join(name));
+        Folders { unified: self.unified, memory, pids, cpu, cpu_usage }
+    }
+
+    /// The group that this process is in.
+    fn current() -> io::Result<Folders> {
+        let text = std::fs::read_to_string("/proc/self/cgroup")?;
+        let own = |controller: &str| {
+            let mut lines = text.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+            lines
+                .find(|(names, _)| names.split(',').any(|name| name == controller))
+                .map(|(_, path)| Path::new(path))
+        };
+        if is_cgroup2_unified_mode() {
+            let path = own("")
+                .and_then(|path| path.strip_prefix("/").ok())
+                .ok_or(io::ErrorKind::NotFound)?;
+            let folder = Path::new(UNIFIED).join(path);
+            let [memory, pids, cpu, cpu_usage] = [(); 4].map(|()| folder.clone());
+            return Ok(Folders { unified: true, memory, pids, cpu, cpu_usage });
+        }
+        let mounts = mountinfo_self();
+        let find = |controller: &str| {
+            let mut mounts = mounts
+                .iter()
+                .filter(|mount| mount.super_opts.iter().any(|option| option == controller));
+            let folder = mounts.find_map(|mount| {
+                Some(mount.mount_point.join(own(controller)?.strip_prefix(&mount.mount_root).ok()?))
+            });
+            folder.ok_or_else(|| {
+                io::Error::other(format!("the {controller} controller is not mounted"))
+            })
+        };
+        Ok(Folders {
+            unified: false,
+            memory: find("memory")?,
+            pids: find("pids")?,
+            cpu: find("cpu")?,
+            cpu_usage: find("cpuacct")?,
+        })
+    }
+}
+
+/// A lock on each folder tells a live supervisor's group from a dead one's, in whatever PID namespace it runs.
+pub(super) struct CgroupBase {
+    folders: Folders,
+    _locks: Vec<File>,
+    next: AtomicU64,
+}
+
+impl CgroupBase {
+    pub fn claim() -> Result<CgroupBase, Error> {
+        let mut start = Folders::current().step_or("find this process's cgroup", REMEDY)?;
+        if start.unified && is_shared(&start.memory) {
+            let step = format!(
+                "limit memory and processes: the cgroup {} holds other processes",
+                start.memory.display()
+            );
+            scope::enter_delegated_scope().step_or(step, REMEDY)?;
+            start = Folders::current().step_or("find this process's cgroup", REMEDY)?;
+        }
+        start.distinct().for_each(|folder| sweep(folder));
+        let mut random = [0; 4];
+        rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())
+            .step("name a cgroup")?;
+        let folders = start.join(&format!(
+            "{PREFIX}{}-{:08x}",
+            std::process::id(),
+            u32::from_ne_bytes(random)
+        ));
+        let make = |folder: &PathBuf| {
+            make_locked(folder)
+                .step_or(format_args!("make the cgroup {}", folder.display()), REMEDY)
+        };
+        let locks: Result<Vec<File>, Error> = folders.distinct().map(make).collect();
+        let mut base = CgroupBase { folders, _locks: Vec::new(), next: AtomicU64::new(0) };
+        base._locks = locks?;
+        if start.unified {
+            delegate(&start.memory, &base.folders.memory)?;
+        }
+        Ok(base)
+    }
+
+    pub fn is_unified(&self) -> bool {
+        self.folders.unified
+    }
+
+    /// The folders of a group that does not exist yet.
+    pub fn next_group(&self) -> Folders {
+        self.folders.join(&self.next.fetch_add(1, Ordering::Relaxed).to_string())
+    }
+
+    /// Removes the group, unless this process had to move into it: that goes with its unit, or at the next start.
+    pub fn release(&self) {
+        self.folders
+            .distinct()
+            .filter(|folder| !folder.join(OWN_LEAF).exists())
+            .for_each(|folder| remove_tree(folder));
+    }
+}
+
+impl Drop for CgroupBase {
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+/// Only the true root, which has no `cgroup.type`, may hold processes and give controllers to its children too.
+fn is_root(group: &Path) -> bool {
+    !group.join("cgroup.type").exists()
+}
+
+fn is_shared(group: &Path) -> bool {
+    let own = std::process::id().to_string();
+    !is_root(group)
+        && std::fs::read_to_string(group.join("cgroup.procs"))
+            .is_ok_and(|all| all.lines().any(|pid| pid != own))
+}
+
+fn delegate(start: &Path, base: &Path) -> Result<(), Error> {
+    if !is_root(start) {
+        let leaf = base.join(OWN_LEAF);
+        let entered = std::fs::create_dir(&leaf)
+            .and_then(|()| std::fs::write(leaf.join("cgroup.procs"), "0"));
+        entered.step_or(format_args!("move into the cgroup {}", leaf.display()), REMEDY)?;
+    }
+    for (group, controller) in [start, base]
+        .into_iter()
+        .flat_map(|group| CONTROLLERS.map(|controller| (group, controller)))
+    {
+        let step =
+            format_args!("use the {controller} controller in the cgroup {}", group.display());
+        std::fs::write(group.join("cgroup.subtree_control"), format!("+{controller}"))
+            .step_or(step, REMEDY)?;
+    }
+    Ok(())
+}
+
+/// Another supervisor's sweep can take the folder between its making and its locking.
+fn make_locked(folder: &Path) -> io::Result<File> {
+    loop {
+        std::fs::create_dir(folder)?;
+        let lock = match File::open(folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            opened => opened?,
+        };
+        flock(&lock, FlockOperation::LockExclusive)?;
+        if folder.exists() {
+            return Ok(lock);
+        }
+    }
+}
+
+/// Removes what dead supervisors left. Their sandboxes died with them.
+fn sweep(start: &Path) {
+    let is_ours = |name: &str| {
+        name.strip_prefix(PREFIX)
+            .is_some_and(|rest| rest.bytes().all(|c| c.is_ascii_hexdigit() || c == b'-'))
+    };
+    for folder in subgroups(start)
+        .filter(|folder| folder.file_name().and_then(|name| name.to_str()).is_some_and(is_ours))
+    {
+        if let Ok(lock) = File::open(&folder)
+            && flock(&lock, FlockOperation::NonBlockingLockExclusive).is_ok()
+        {
+            remove_tree(&folder);
+        }
+    }
+}
+
+fn remove_tree(folder: &Path) {
+    subgroups(folder).for_each(|group| remove(&group));
+    remove(folder);
+}
+
+fn subgroups(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .map(|entry| entry.path())
+}

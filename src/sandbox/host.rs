@@ -1,0 +1,194 @@
+//! Opening the host's paths, knowing each symlink on the way.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{setfsgid, setfsuid};
+use rustix::fs::{CWD, FileType, Gid, Mode, OFlags, ResolveFlags, openat2, readlinkat};
+use rustix::io::Errno;
+use rustix::thread::set_thread_groups;
+
+use super::error::Step;
+use super::{Error, Owner};
+use crate::view::{Source, normalise};
+
+const MAX_LINKS: usize = 40;
+
+/// A client, by its socket's peer credentials.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Caller {
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
+}
+
+/// A host folder, opened once, then checked and mounted by descriptor.
+#[derive(Clone, Debug)]
+pub struct HostDir {
+    /// As it was asked for, normalised.
+    pub named: PathBuf,
+    /// With symlinks resolved.
+    pub path: PathBuf,
+    /// The group is the caller's own when the caller owns the folder and is not in the folder's group.
+    pub owner: Owner,
+    pub(crate) source: Source,
+    pub(crate) links: Vec<Link>,
+}
+
+/// A symlink on the way to a path.
+#[derive(Clone, Debug)]
+pub(crate) struct Link {
+    pub path: PathBuf,
+    pub target: PathBuf,
+    uid: u32,
+}
+
+/// Where a host path leads.
+#[derive(Clone, Debug)]
+pub(super) struct Trace {
+    pub path: PathBuf,
+    /// None if nothing is there.
+    pub source: Option<Source>,
+    pub links: Vec<Link>,
+}
+
+impl HostDir {
+    /// Opens `path` with the rights of `caller` (None: the supervisor's own). A symlink is followed only if root or
+    /// the target's owner owns it and it lies beneath none of `tool_writable`. `/` is refused.
+    pub fn open(
+        path: &Path,
+        caller: Option<&Caller>,
+        tool_writable: &[PathBuf],
+    ) -> Result<HostDir, Error> {
+        let shown = path.display();
+        if !path.is_absolute() {
+            return Err(Error::Invalid(format!("{shown} is not an absolute path")));
+        }
+        let caller = caller.filter(|caller| caller.uid != 0);
+        let enter = || {
+            trace(path).and_then(|found| {
+                open(&found.path.join("."), true).and(Ok(found)).map_err(Into::into)
+            })
+        };
+        let traced = match caller {
+            Some(caller) => as_user(caller, enter).step("take on the caller's rights")?,
+            None => enter(),
+        };
+        let trace = traced.map_err(|error: io::Error| match error.kind() {
+            io::ErrorKind::PermissionDenied => Error::refused(
+                path,
+                "is out of the caller's reach",
+                "name a folder that the calling user can enter",
+            ),
+            _ => Error::Invalid(format!("cannot open {shown}: {error}")),
+        })?;
+        if let Some(link) = trace.untrusted_link(tool_writable) {
+            let reason = format!(
+                "leads through the symlink {}, which Paddock does not follow",
+                link.display()
+            );
+            return Err(Error::refused(path, &reason, "name the folder by its real path"));
+        }
+        let Some(source) = trace.source.filter(Source::is_folder) else {
+            return Err(Error::Invalid(format!("{shown} is not a folder")));
+        };
+        if trace.path.parent().is_none() {
+            return Err(Error::refused(
+                path,
+                "cannot be a workspace",
+                "change to a project's folder, or name one",
+            ));
+        }
+        let stranger =
+            |caller: &&Caller| caller.uid == source.uid && !caller.groups.contains(&source.gid);
+        let owner = Owner {
+            uid: source.uid,
+            gid: caller.filter(stranger).map_or(source.gid, |caller| caller.gid),
+        };
+        Ok(HostDir { named: normalise(path), path: trace.path, owner, source, links: trace.links })
+    }
+}
+
+impl Trace {
+    /// The first symlink that a stranger or a tool could have put there.
+    pub fn untrusted_link(&self, tool_writable: &[PathBuf]) -> Option<&Path> {
+        let owner = self.source.as_ref().map(|source| source.uid);
+        let replaceable = |link: &Link| {
+            tool_writable.iter().any(|folder| {
+                let real = std::fs::canonicalize(folder);
+                link.path
+                    .parent()
+                    .is_some_and(|parent| parent.starts_with(real.as_ref().unwrap_or(folder)))
+            })
+        };
+        let link = self
+            .links
+            .iter()
+            .find(|link| (link.uid != 0 && Some(link.uid) != owner) || replaceable(link));
+        link.map(|link| link.path.as_path())
+    }
+}
+
+/// Follows an absolute path to its end, which need not exist.
+pub(super) fn trace(path: &Path) -> io::Result<Trace> {
+    if path.iter().all(|name| name != "..") {
+        match open(path, true) {
+            Err(Errno::LOOP) => {}
+            Err(Errno::NOENT | Errno::NOTDIR) => {
+                return Ok(Trace { path: normalise(path), source: None, links: vec![] });
+            }
+            opened => {
+                return Ok(Trace {
+                    path: normalise(path),
+                    source: Some(Source::new(opened?)?),
+                    links: vec![],
+                });
+            }
+        }
+    }
+    let mut ahead: Vec<OsString> = path.iter().rev().map(OsStr::to_owned).collect();
+    let mut trace = Trace { path: "/".into(), source: None, links: vec![] };
+    while let Some(name) = ahead.pop() {
+        let next = normalise(&trace.path.join(name));
+        let source = match open(&next, false) {
+            Err(Errno::NOENT | Errno::NOTDIR) => None,
+            opened => Some(Source::new(opened?)?),
+        };
+        match source {
+            Some(_) if trace.links.len() > MAX_LINKS => return Err(Errno::LOOP.into()),
+            Some(link) if link.kind == FileType::Symlink => {
+                let target = PathBuf::from(OsString::from_vec(
+                    readlinkat(&link, c"", Vec::new())?.into_bytes(),
+                ));
+                ahead.extend(target.iter().rev().map(OsStr::to_owned));
+                trace.links.push(Link { path: next, target, uid: link.uid });
+            }
+            source => (trace.path, trace.source) = (next, source),
+        }
+    }
+    Ok(trace)
+}
+
+/// Opens a path that has no symlink in it, or, unless `follow`, one at its very end.
+fn open(path: &Path, follow: bool) -> Result<std::os::fd::OwnedFd, Errno> {
+    let flags =
+        OFlags::PATH | OFlags::CLOEXEC | if follow { OFlags::empty() } else { OFlags::NOFOLLOW };
+    openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+}
+
+/// Runs `work` with a user's file rights on this thread, so that the kernel applies modes and ACLs.
+fn as_user<T>(user: &Caller, work: impl FnOnce() -> T) -> io::Result<T> {
+    let own_groups = rustix::process::getgroups()?;
+    set_thread_groups(&user.groups.iter().map(|&gid| Gid::from_raw(gid)).collect::<Vec<_>>())?;
+    let (own_gid, own_uid) = (setfsgid(user.gid.into()), setfsuid(user.uid.into()));
+    // These calls report no error. Made again, they give the value in force.
+    let taken = setfsgid(user.gid.into()).as_raw() == user.gid
+        && setfsuid(user.uid.into()).as_raw() == user.uid;
+    let result = taken.then(work);
+    setfsuid(own_uid);
+    setfsgid(own_gid);
+    set_thread_groups(&own_groups)?;
+    result.ok_or_else(|| Errno::PERM.into())
+}

@@ -1,0 +1,225 @@
+//! Turning a view into a list of mounts, and making the ones that only the supervisor can reach.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use rustix::fs::{AtFlags, Gid, Mode, OFlags, Uid, chmodat, chownat, mkdirat, openat};
+use rustix::mount::MountAttrFlags;
+
+use super::assemble::{HARMLESS, copy_tree, new_mount};
+use super::error::Step;
+use super::message::{Blueprint, Mounting, Rights, What};
+use super::spawner::NAMESPACE_REMEDY;
+use super::survey::SYSTEM_FILES;
+use super::{Error, Owner, Shared, Spec};
+use crate::monitor::cover_path;
+use crate::sys::mount::restrict_tree;
+use crate::view::{Entry, Node, NodeId, Role, Source};
+
+pub(super) const FUSE_REMEDY: &str =
+    "load the fuse module (modprobe fuse); in a container, pass in the device /dev/fuse";
+const IDMAP_REMEDY: &str = "put it on ext4, XFS or Btrfs, or give the workspace to a user other than root, as whom the tool then runs";
+const READ_ONLY: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_RDONLY;
+/// Terminals are a stock that the whole machine shares.
+const MAX_TERMINALS: &str = "128";
+
+/// A blueprint and the descriptors that go with it.
+pub(super) struct Materials {
+    pub blueprint: Blueprint,
+    pub trees: Vec<OwnedFd>,
+    pub scratch: OwnedFd,
+    /// Where among `trees` the sandbox's devpts is.
+    pub terminals: Option<usize>,
+    pub ran_as_owner: bool,
+}
+
+/// A `/dev/fuse` connection and its mount. It is made here, so requests carry the supervisor's thread ids.
+pub(super) fn mount_tripwire() -> Result<(OwnedFd, OwnedFd), Error> {
+    let flags = OFlags::RDWR | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    let device = rustix::fs::open("/dev/fuse", flags, Mode::empty())
+        .step_or("open /dev/fuse", FUSE_REMEDY)?;
+    let fd = device.as_raw_fd().to_string();
+    let options = [
+        ("source", "paddock"),
+        ("fd", &fd),
+        ("rootmode", "40755"),
+        ("user_id", "0"),
+        ("group_id", "0"),
+        ("allow_other", ""),
+    ];
+    let mount = new_mount("fuse", &options, HARMLESS | READ_ONLY)
+        .step_or("mount the tripwire", NAMESPACE_REMEDY)?;
+    Ok((device, mount))
+}
+
+enum Setback {
+    /// A grant that the tool has to own cannot be idmapped.
+    NoIdmap(Error),
+    Failed(Error),
+}
+
+pub(super) fn gather(spec: &Spec, shared: &Shared) -> Result<Materials, Error> {
+    let gathered = match gather_as(Owner { uid: spec.uid, gid: spec.uid }, spec, shared) {
+        Err(Setback::NoIdmap(_)) if spec.owner.uid != 0 => {
+            let gid = if spec.owner.gid == 0 { spec.uid } else { spec.owner.gid };
+            gather_as(Owner { uid: spec.owner.uid, gid }, spec, shared)
+        }
+        gathered => gathered,
+    };
+    gathered.map_err(|(Setback::NoIdmap(error) | Setback::Failed(error))| error)
+}
+
+fn gather_as(user: Owner, spec: &Spec, shared: &Shared) -> Result<Materials, Setback> {
+    let mut nodes: Vec<(NodeId, &Node)> =
+        spec.view.nodes().iter().enumerate().filter(|(_, node)| node.entry.is_some()).collect();
+    nodes.sort_by_key(|(_, node)| node.path.as_os_str().len());
+    let (mut mounts, mut trees, mut terminals) = (Vec::new(), Vec::new(), None);
+    for (id, node) in nodes {
+        match &node.entry {
+            Some(Entry::Host(source, role)) => {
+                trees.push(host_tree(node, source, role, user, spec, shared)?)
+            }
+            Some(Entry::Terminals) => {
+                let options = [("ptmxmode", "0666"), ("mode", "0600"), ("max", MAX_TERMINALS)];
+                let flags = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NOEXEC;
+                terminals = Some(trees.len());
+                trees.push(
+                    new_mount("devpts", &options, flags)
+                        .step("mount /dev/pts")
+                        .map_err(Setback::Failed)?,
+                );
+            }
+            _ => {}
+        }
+        mounts.extend(mounting(id, node, spec));
+    }
+    let scratch = make_scratch(user).step("make the private folders").map_err(Setback::Failed)?;
+    let crowded = |node: &&Node| {
+        node.entry.is_none()
+            && node.children.len() > 4
+            && spec.view.locate(&node.path).is_skeleton()
+    };
+    let crowded = spec
+        .view
+        .nodes()
+        .iter()
+        .filter(crowded)
+        .filter(|node| node.shown)
+        .map(|node| node.path.as_path().into())
+        .collect();
+    let blueprint = Blueprint { mounts, crowded, user, file_size: spec.quotas.file_size };
+    Ok(Materials { blueprint, trees, scratch, terminals, ran_as_owner: user.uid != spec.uid })
+}
+
+fn host_tree(
+    node: &Node,
+    source: &Source,
+    role: &Role,
+    user: Owner,
+    spec: &Spec,
+    shared: &Shared,
+) -> Result<OwnedFd, Setback> {
+    let path = node.path.display();
+    let tree = copy_tree(source.as_fd())
+        .step_or(format_args!("mount {path}"), NAMESPACE_REMEDY)
+        .map_err(Setback::Failed)?;
+    let agent = Owner { uid: spec.uid, gid: spec.uid };
+    let (writable, disk) = match *role {
+        Role::Runtime | Role::Device => (false, None),
+        Role::Grant { writable, mapped, .. } => (writable, mapped.then_some(spec.owner)),
+        Role::Folder { writable } => (writable, (source.uid == spec.uid).then_some(agent)),
+    };
+    let mut flags =
+        if *role == Role::Device { MountAttrFlags::MOUNT_ATTR_NOSUID } else { HARMLESS };
+    flags.set(READ_ONLY, !writable);
+    if let Some(disk) = disk.filter(|disk| disk.uid != user.uid) {
+        let map = shared.idmaps.get(&shared.spawner, disk, user);
+        match map.and_then(|map| restrict_tree(tree.as_fd(), flags, Some(map.as_fd()))) {
+            Ok(()) => return Ok(tree),
+            Err(error) if writable || (source.uid == disk.uid && disk.uid != 0) => {
+                return Err(Setback::NoIdmap(Error::unavailable(
+                    format_args!("idmap {path}"),
+                    error,
+                    IDMAP_REMEDY,
+                )));
+            }
+            // It is somebody else's and only to be read, which a stranger may do as well as the owner.
+            Err(_) => {}
+        }
+    }
+    restrict_tree(tree.as_fd(), flags, None)
+        .step(format_args!("restrict {path}"))
+        .map_err(Setback::Failed)?;
+    Ok(tree)
+}
+
+fn mounting(id: NodeId, node: &Node, spec: &Spec) -> Option<Mounting> {
+    let view = &spec.view;
+    let around = view.locate(&view[node.parent].path);
+    let create =
+        around.is_private() && !matches!(node.entry, Some(Entry::Host(_, Role::Folder { .. })));
+    let writable = |deletes| if deletes { Rights::WriteAndDelete } else { Rights::Write };
+    // Landlock's rights reach through mounts, so a right to delete in `/tmp` would hold in a grant beneath it.
+    let private = writable(spec.may_delete || !view.holds_writable_grant(node));
+    let (what, rights) = match node.entry.as_ref()? {
+        Entry::Link(target) if create => (What::Link(target.as_path().into()), Rights::Nothing),
+        Entry::Link(_) => return None,
+        Entry::Host(_, Role::Grant { writable: true, .. }) => {
+            (What::Tree, writable(spec.may_delete))
+        }
+        Entry::Host(_, Role::Folder { writable: true }) => (What::Tree, private),
+        Entry::Host(_, Role::Device) | Entry::Terminals => (What::Tree, Rights::Device),
+        Entry::Host(..) => (What::Tree, Rights::Read),
+        Entry::Scratch(name) => (What::Scratch { name: (*name).into(), writable: true }, private),
+        Entry::MadeUp { name, .. } => {
+            (What::Scratch { name: (*name).into(), writable: false }, Rights::Read)
+        }
+        Entry::Proc => (What::Proc, Rights::Device),
+        Entry::Skeleton => (What::Tripwire(node.path.as_path().into()), Rights::Nothing),
+        Entry::Cover(_) => (What::Tripwire(cover_path(id).as_path().into()), Rights::Nothing),
+    };
+    let pinned = view.nodes().iter().rev().filter(|other| other.pinned && node.is_writable_grant());
+    let pins =
+        pinned.filter_map(|other| Some(other.path.strip_prefix(&node.path).ok()?.into())).collect();
+    Some(Mounting {
+        target: node.path.as_path().into(),
+        what,
+        rights,
+        folder: node.is_folder(),
+        create,
+        pins,
+    })
+}
+
+/// One tmpfs holds the private folders and the made-up files. What a tool writes in it counts as the tool's memory.
+fn make_scratch(user: Owner) -> io::Result<OwnedFd> {
+    let scratch = new_mount("tmpfs", &[("source", "paddock"), ("mode", "755")], HARMLESS)?;
+    for (name, mode) in [("tmp", 0o1777), ("shm", 0o1777), ("home", 0o700), ("nscd", 0o755)] {
+        mkdirat(&scratch, name, Mode::empty())?;
+        set_mode(scratch.as_fd(), name, mode)?;
+    }
+    chownat(
+        &scratch,
+        "home",
+        Some(Uid::from_raw(user.uid)),
+        Some(Gid::from_raw(user.gid)),
+        AtFlags::empty(),
+    )?;
+    for (name, text) in SYSTEM_FILES {
+        let file = openat(
+            &scratch,
+            name,
+            OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?;
+        File::from(file).write_all(text.as_bytes())?;
+        set_mode(scratch.as_fd(), name, 0o644)?;
+    }
+    Ok(scratch)
+}
+
+/// Whatever the supervisor's umask.
+fn set_mode(folder: BorrowedFd, name: &str, mode: u32) -> io::Result<()> {
+    Ok(chmodat(folder, name, Mode::from_raw_mode(mode), AtFlags::empty())?)
+}

@@ -1,0 +1,130 @@
+//! Sandboxes built ahead. A spare is used once, and only by a call whose fresh survey equals the spare's.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::error::Step;
+use super::keeper::{Ready, keep};
+use super::mailbox::{Letter, Mailbox};
+use super::{Error, Shared, Spec, lock};
+
+const MAX_SPARES: usize = 8;
+const MAX_ALIKE: usize = 4;
+/// How long a shutdown waits for teardown.
+const SHUTDOWN_TIME: Duration = Duration::from_secs(30);
+
+/// A claim on a sandbox. Dropping it gives the sandbox up, and stops its call.
+pub(super) struct Claim(pub Arc<Mailbox>);
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.0.post(Letter::Close);
+    }
+}
+
+/// A sandbox that is built, or being built.
+pub(super) struct Ordered {
+    pub claim: Claim,
+    pub built: oneshot::Receiver<Result<Ready, Error>>,
+    spec: Arc<Spec>,
+}
+
+#[derive(Default)]
+pub(super) struct Pool {
+    /// Oldest first.
+    spares: Mutex<Vec<Ordered>>,
+    no_spares: AtomicBool,
+    keepers: Mutex<Keepers>,
+    keeper_ended: Condvar,
+}
+
+#[derive(Default)]
+struct Keepers {
+    alive: Vec<Arc<Mailbox>>,
+    closed: bool,
+}
+
+/// Takes a keeper off the list however its thread ends.
+struct Enrolment(Arc<Shared>, Arc<Mailbox>);
+
+impl Drop for Enrolment {
+    fn drop(&mut self) {
+        lock(&self.0.pool.keepers).alive.retain(|other| !Arc::ptr_eq(other, &self.1));
+        self.0.pool.keeper_ended.notify_all();
+    }
+}
+
+impl Pool {
+    /// Starts building a sandbox.
+    pub fn order(&self, shared: &Arc<Shared>, spec: &Arc<Spec>) -> Result<Ordered, Error> {
+        let mailbox = Arc::new(Mailbox::new().step("make a sandbox's mailbox")?);
+        let mut keepers = lock(&self.keepers);
+        if keepers.closed {
+            return Err(Error::unavailable(
+                "build a sandbox",
+                "the supervisor is stopping",
+                "call again once it is back",
+            ));
+        }
+        keepers.alive.push(mailbox.clone());
+        drop(keepers);
+        let (sender, built) = oneshot::channel();
+        let (enrolment, own_spec) = (Enrolment(shared.clone(), mailbox.clone()), spec.clone());
+        let keeper = move || {
+            let Enrolment(shared, mailbox) = &enrolment;
+            keep(shared, &own_spec, mailbox, sender);
+        };
+        std::thread::Builder::new()
+            .name("keeper".into())
+            .spawn(keeper)
+            .step("start a sandbox's thread")?;
+        Ok(Ordered { claim: Claim(mailbox), built, spec: spec.clone() })
+    }
+
+    pub fn take(&self, spec: &Spec) -> Option<Ordered> {
+        let mut spares = lock(&self.spares);
+        spares.retain(|spare| !spare.claim.0.is_spoiled());
+        let index = spares.iter().position(|spare| *spare.spec == *spec)?;
+        Some(spares.remove(index))
+    }
+
+    /// Builds another like one that has just been used.
+    pub fn replenish(&self, shared: &Arc<Shared>, spec: &Arc<Spec>) {
+        let mut spares = lock(&self.spares);
+        if self.no_spares.load(Ordering::Relaxed)
+            || spares.iter().filter(|spare| spare.spec == *spec).count() >= MAX_ALIKE
+        {
+            return;
+        }
+        // If it cannot be built, the next call finds that out for itself.
+        spares.extend(self.order(shared, spec));
+        if spares.len() > MAX_SPARES {
+            spares.remove(0);
+        }
+    }
+
+    /// Gives up a spare, if it still is one.
+    pub fn discard(&self, mailbox: &Arc<Mailbox>) {
+        lock(&self.spares).retain(|spare| !Arc::ptr_eq(&spare.claim.0, mailbox));
+    }
+
+    pub fn build_ahead(&self, on: bool) {
+        self.no_spares.store(!on, Ordering::Relaxed);
+    }
+
+    /// Ends every sandbox, and waits for its teardown.
+    pub fn close(&self) {
+        let mut keepers = lock(&self.keepers);
+        keepers.closed = true;
+        keepers.alive.iter().for_each(|mailbox| mailbox.post(Letter::Close));
+        let waited = self
+            .keeper_ended
+            .wait_timeout_while(keepers, SHUTDOWN_TIME, |keepers| !keepers.alive.is_empty());
+        if waited.unwrap_or_else(PoisonError::into_inner).1.timed_out() {
+            tracing::warn!("some sandboxes did not end; the next start removes their cgroups");
+        }
+    }
+}

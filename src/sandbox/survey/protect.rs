@@ -1,0 +1,70 @@
+//! Holding denied and read-only paths that lie inside what is shown.
+
+use std::path::Path;
+
+use super::Surveyor;
+use crate::policy::plan::Layer;
+use crate::view::{Entry, Role, normalise};
+
+impl Surveyor<'_> {
+    /// Covers each denied path, mounts each read-only one over itself, and pins the way to both.
+    pub(super) fn protect(&mut self) {
+        let mut protected = std::mem::take(&mut self.protected);
+        protected.sort_by(|a, b| (&a.trace.path, b.denied).cmp(&(&b.trace.path, a.denied)));
+        for item in &protected {
+            let path = &item.trace.path;
+            // A tool that could swap a link on the way would move the rule off its file for the next call.
+            for link in &item.trace.links {
+                self.pin(&link.path);
+            }
+            let spot = self.view.locate(path);
+            let source = item.trace.source.clone();
+            let entry = match spot.entry() {
+                Some(Entry::Host(..) | Entry::Proc) if item.denied && !spot.is_private() => {
+                    source.map(Entry::Cover)
+                }
+                Some(Entry::Host(_, Role::Grant { writable: true, layer, .. })) => {
+                    let role = Role::Grant { writable: false, mapped: true, layer: layer.clone() };
+                    source.map(|source| Entry::Host(source, role))
+                }
+                _ => continue,
+            };
+            let watched = spot.is_granted() && (item.denied || entry.is_some());
+            if entry.is_some() {
+                self.pin(path.parent().unwrap_or(path));
+                self.view.show(path, entry);
+            }
+            self.view.node(path).watched |= watched;
+        }
+        self.protected = protected;
+    }
+
+    /// Pins `path` and the folders above it, up to the writable grant that it lies in.
+    fn pin(&mut self, path: &Path) {
+        let Some(grant) = self.view.locate(path).mount.filter(|mount| mount.is_writable_grant())
+        else {
+            return;
+        };
+        let grant = grant.path.clone();
+        for step in path.ancestors().take_while(|step| *step != grant) {
+            self.view.node(step).pinned = true;
+        }
+    }
+
+    /// Denies beneath `target` what is denied beneath `source`, which is mounted there.
+    pub(super) fn cover_in_mount(&mut self, source: &Path, target: &Path) {
+        for item in self.protected.iter().filter(|item| item.denied) {
+            let Ok(rest) = item.trace.path.strip_prefix(source) else { continue };
+            let path = normalise(&target.join(rest));
+            let original = self.view.node(&item.trace.path);
+            original.watched = true;
+            let layer = original.denied.clone().unwrap_or(Layer::BuiltIn);
+            if self.view.locate(&path).denied.is_none() {
+                self.view.node(&path).denied = Some(layer);
+                if let Some(file) = &item.trace.source {
+                    self.view.show(&path, Some(Entry::Cover(file.clone())));
+                }
+            }
+        }
+    }
+}

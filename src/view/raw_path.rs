@@ -1,0 +1,33 @@
+//! Passing any path between Paddock's processes.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// A path in JSON: text where it is UTF-8, else its bytes.
+#[derive(Serialize, Deserialize)]
+pub enum RawPath {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl From<&Path> for RawPath {
+    fn from(path: &Path) -> RawPath {
+        path.to_str().map_or_else(
+            || RawPath::Bytes(path.as_os_str().as_bytes().into()),
+            |text| RawPath::Text(text.into()),
+        )
+    }
+}
+
+impl RawPath {
+    /// The path again.
+    pub fn to_path(&self) -> PathBuf {
+        match self {
+            RawPath::Text(text) => text.into(),
+            RawPath::Bytes(bytes) => OsString::from_vec(bytes.clone()).into(),
+        }
+    }
+}

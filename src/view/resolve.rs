@@ -1,0 +1,197 @@
+//! Where a tool's path leads, worked out from outside its sandbox.
+//!
+//! It asks only the host's side of each mount, never the tripwire, so the thread that serves the tripwire can use it.
+//! No lookup follows a symlink on the host: links are read, and followed within the view.
+
+use std::ffi::{OsStr, OsString};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, fstat, openat2, readlinkat};
+use rustix::io::Errno;
+
+use super::{Entry, View, normalise};
+
+/// The kernel's own bound on symlinks in one path.
+const MAX_LINKS: usize = 40;
+
+/// The end of a path.
+#[derive(Debug)]
+pub enum Found {
+    /// It exists. The descriptor is `O_PATH`, and absent where Paddock serves the file itself.
+    Present(PathBuf, Option<OwnedFd>),
+    /// It does not exist, or its folder does not.
+    Absent(PathBuf),
+    /// It leaves the view at `first`.
+    Hidden { first: PathBuf, path: PathBuf },
+    /// It ends in the sandbox's own `/proc` or terminals, or in a loop.
+    Elsewhere,
+}
+
+impl Found {
+    /// The absolute, normalised path.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Found::Present(path, _) | Found::Absent(path) | Found::Hidden { path, .. } => {
+                Some(path)
+            }
+            Found::Elsewhere => None,
+        }
+    }
+
+    /// The type of what exists.
+    pub fn kind(&self) -> Option<FileType> {
+        match self {
+            Found::Present(_, Some(fd)) => {
+                fstat(fd).ok().map(|status| FileType::from_raw_mode(status.st_mode))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Resolves paths in one sandbox.
+#[derive(Clone, Copy)]
+pub struct Resolver<'a> {
+    pub view: &'a View,
+    /// The call's own tmpfs. Without it, private folders are empty.
+    pub scratch: Option<BorrowedFd<'a>>,
+    /// The thread that `/proc/self` stands for.
+    pub tid: Option<u32>,
+}
+
+enum Seen {
+    End(Found),
+    Link(PathBuf),
+    /// There is a symlink somewhere on the way.
+    Crooked,
+}
+
+impl Resolver<'_> {
+    /// Resolves an absolute path, following a last symlink if `follow`.
+    pub fn resolve(&self, path: &Path, follow: bool) -> Found {
+        if path.iter().all(|name| name != "..") {
+            match self.look(normalise(path), follow) {
+                Seen::End(Found::Elsewhere) | Seen::Link(_) | Seen::Crooked => {}
+                Seen::End(found) => return found,
+            }
+        }
+        self.walk(path, follow)
+    }
+
+    fn walk(&self, path: &Path, follow: bool) -> Found {
+        let mut ahead: Vec<OsString> = path.iter().rev().map(OsStr::to_owned).collect();
+        let mut here = PathBuf::from("/");
+        let mut links = 0;
+        while let Some(name) = ahead.pop() {
+            let next = normalise(&here.join(name));
+            let whole =
+                || normalise(&ahead.iter().rev().fold(next.clone(), |path, name| path.join(name)));
+            match self.look(next.clone(), follow || !ahead.is_empty()) {
+                Seen::Crooked | Seen::Link(_) if links == MAX_LINKS => return Found::Elsewhere,
+                Seen::End(found) if ahead.is_empty() => return found,
+                Seen::End(Found::Present(..) | Found::Elsewhere) => here = next,
+                Seen::End(Found::Absent(_)) if ahead.iter().any(|name| name == "..") => {
+                    return Found::Elsewhere;
+                }
+                Seen::End(Found::Absent(_)) => return Found::Absent(whole()),
+                Seen::End(Found::Hidden { first, .. }) => {
+                    return Found::Hidden { first, path: whole() };
+                }
+                link => {
+                    let target = match link {
+                        Seen::Link(target) => Some(target),
+                        _ => self.read_link(&next),
+                    };
+                    let Some(target) = target else { return Found::Elsewhere };
+                    links += 1;
+                    ahead.extend(target.iter().rev().map(OsStr::to_owned));
+                }
+            }
+        }
+        Found::Elsewhere
+    }
+
+    /// One lookup of a normalised path, which follows no symlink.
+    fn look(&self, path: PathBuf, follow: bool) -> Seen {
+        let spot = self.view.locate(&path);
+        let (Some(mount), false) = (spot.mount, spot.is_skeleton()) else {
+            let beyond =
+                path.strip_prefix(&spot.shown.path).ok().and_then(|rest| rest.iter().next());
+            return Seen::End(match beyond.map(|name| spot.shown.path.join(name)) {
+                Some(first) => Found::Hidden { first, path },
+                None => Found::Present(path, None),
+            });
+        };
+        let rest = path.strip_prefix(&mount.path).unwrap_or(&path);
+        let itself = rest.as_os_str().is_empty();
+        let opened = match (&mount.entry, self.scratch) {
+            (Some(Entry::Link(target)), _) if itself && follow => {
+                return Seen::Link(target.clone());
+            }
+            (Some(Entry::Link(_)), _) if !itself => return Seen::Crooked,
+            (Some(Entry::Host(source, _)), _) if itself => {
+                source.as_fd().try_clone_to_owned().or(Err(Errno::MFILE))
+            }
+            (Some(Entry::Host(source, _)), _) => {
+                open(source.as_fd(), rest, follow, ResolveFlags::empty())
+            }
+            (Some(Entry::Scratch(name)), Some(scratch)) => {
+                open(scratch, &Path::new(name).join(rest), follow, ResolveFlags::NO_XDEV)
+            }
+            (Some(Entry::Scratch(_)), None) if !itself => Err(Errno::NOENT),
+            (Some(Entry::Proc), _) if !itself => {
+                return self
+                    .magic_link(rest)
+                    .filter(|_| follow)
+                    .map_or(Seen::End(Found::Elsewhere), Seen::Link);
+            }
+            (Some(Entry::Terminals), _) if !itself => return Seen::End(Found::Elsewhere),
+            _ => return Seen::End(Found::Present(path, None)),
+        };
+        match opened {
+            Ok(fd) => Seen::End(Found::Present(path, Some(fd))),
+            Err(Errno::LOOP) => Seen::Crooked,
+            Err(Errno::NOENT) => Seen::End(Found::Absent(path)),
+            Err(_) => Seen::End(Found::Elsewhere),
+        }
+    }
+
+    fn read_link(&self, path: &Path) -> Option<PathBuf> {
+        let Seen::End(Found::Present(_, Some(link))) = self.look(path.into(), false) else {
+            return None;
+        };
+        Some(OsString::from_vec(readlinkat(link, c"", Vec::new()).ok()?.into_bytes()).into())
+    }
+
+    /// The links in `/proc` that lead back to files: any process's `root`, and the thread's own `cwd` and `fd/N`.
+    fn magic_link(&self, rest: &Path) -> Option<PathBuf> {
+        let names: Vec<&[u8]> = rest.iter().map(OsStr::as_bytes).collect();
+        match names[..] {
+            [_, b"root"] | [_, b"task", _, b"root"] => Some("/".into()),
+            [b"self" | b"thread-self", b"cwd"] | [b"self" | b"thread-self", b"fd", _] => {
+                self.thread_link(rest.iter().skip(1).collect::<PathBuf>().to_str()?)
+            }
+            _ => None,
+        }
+    }
+
+    /// The path, in the sandbox, of the thread's `cwd` or `fd/N`. A pipe or a socket has none.
+    pub fn thread_link(&self, name: &str) -> Option<PathBuf> {
+        let path = std::fs::read_link(format!("/proc/{}/{name}", self.tid?)).ok()?;
+        (path.is_absolute() && !path.as_os_str().as_bytes().ends_with(b" (deleted)"))
+            .then_some(path)
+    }
+
+    /// Whether the folder that would hold `path` exists.
+    pub fn has_parent(&self, path: &Path) -> bool {
+        path.parent().is_some_and(|parent| matches!(self.resolve(parent, true), Found::Present(..)))
+    }
+}
+
+fn open(base: BorrowedFd, rest: &Path, follow: bool, more: ResolveFlags) -> Result<OwnedFd, Errno> {
+    let flags =
+        OFlags::PATH | OFlags::CLOEXEC | if follow { OFlags::empty() } else { OFlags::NOFOLLOW };
+    openat2(base, rest, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS | more)
+}
