@@ -19,7 +19,7 @@ export default {
 
     const settings = readSettings(api.pluginConfig);
     const sdk = loadSandboxSdk();
-    const unregister = sdk.registerSandboxBackend("paddock", backendRegistration(settings, sdk));
+    sdk.registerSandboxBackend("paddock", backendRegistration(settings, sdk));
     api.registerService({
       id: "paddock",
       async start() {
@@ -30,7 +30,6 @@ export default {
           api.logger.error(`${/** @type {Error} */ (error).message}. Sandboxed tools fail until then.`);
         }
       },
-      stop: unregister,
     });
   },
 };

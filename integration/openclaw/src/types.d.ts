@@ -77,7 +77,7 @@ export interface BackendParams {
 }
 
 export interface SandboxSdk {
-  registerSandboxBackend(id: string, registration: object): () => void;
+  registerSandboxBackend(id: string, registration: object): void;
   resolveReadOnlyWorkspaceSkillMounts(
     params: BackendParams & { workdir: string; workspaceAccess: string },
   ): Mount[];

@@ -75,7 +75,7 @@ export class Gateway {
     };
     const exec = (command, more) => use("exec", { command, ...more });
     try {
-      return await script({ use, exec, sessionKey, tools: step.tools.map((tool) => tool.function.name) });
+      return await script({ use, exec, sessionKey });
     } finally {
       step.answer({ content: "Done." });
       await ended;
@@ -115,7 +115,6 @@ export class Gateway {
       },
       tools: {
         allow: ["exec", "process", "read", "write", "edit", "apply_patch", "ls"],
-        toolSearch: false,
         elevated: { enabled: false },
         // On a slow machine, no command goes to the background unless its test says so.
         exec: { host: "sandbox", notifyOnExit: false, backgroundMs: 120_000 },

@@ -19,7 +19,7 @@ export class Model {
     this.#server.closeAllConnections();
   }
 
-  /** The next request of a turn: its `messages`, its `tools`, and `answer(delta)`. */
+  /** The next request of a turn: its `messages`, and `answer(delta)`. */
   next(marker) {
     return new Promise((resolve) => this.#waiting.set(marker, resolve));
   }
@@ -37,7 +37,7 @@ export class Model {
     const marker = tools?.length && [...this.#waiting.keys()].find((each) => said.includes(each));
     // OpenClaw also asks for such things as a session's title.
     if (!marker) return answer({ content: "Done." });
-    this.#waiting.get(marker)({ messages, tools, answer });
+    this.#waiting.get(marker)({ messages, answer });
     this.#waiting.delete(marker);
   }
 }
