@@ -10,3 +10,4 @@ mod network;
 mod programs;
 mod supervisor;
 mod operator;
+mod rights;
