@@ -17,8 +17,10 @@ pub(super) const REMEDY: &str = "Paddock needs a writable cgroup of its own with
 const PREFIX: &str = "paddock-";
 const UNIFIED: &str = "/sys/fs/cgroup";
 const CONTROLLERS: [&str; 3] = ["memory", "pids", "cpu"];
-/// In v2 a group with controllers for its children holds no process, so the supervisor moves down to this one.
-const OWN_LEAF: &str = "supervisor";
+/// In v2 a group with controllers for its children holds no process, so the starting group's move down to this one.
+const LEAF: &str = "paddock.processes";
+/// Processes that fork while they are being moved leave children behind for another round.
+const MOVING_ROUNDS: usize = 20;
 
 /// One group's folder in each hierarchy. In v2 they are all the same.
 #[derive(Clone, Debug)]
@@ -31,6 +33,11 @@ pub(super) struct Folders {
 }
 
 impl Folders {
+    fn unified(folder: PathBuf) -> Folders {
+        let [memory, pids, cpu, cpu_usage] = [(); 4].map(|()| folder.clone());
+        Folders { unified: true, memory, pids, cpu, cpu_usage }
+    }
+
     pub fn distinct(&self) -> impl Iterator<Item = &PathBuf> {
         let all = [&self.memory, &self.pids, &self.cpu, &self.cpu_usage];
         all.into_iter()
@@ -58,9 +65,7 @@ impl Folders {
             let path = own("")
                 .and_then(|path| path.strip_prefix("/").ok())
                 .ok_or(io::ErrorKind::NotFound)?;
-            let folder = Path::new(UNIFIED).join(path);
-            let [memory, pids, cpu, cpu_usage] = [(); 4].map(|()| folder.clone());
-            return Ok(Folders { unified: true, memory, pids, cpu, cpu_usage });
+            return Ok(Folders::unified(Path::new(UNIFIED).join(path)));
         }
         let mounts = mountinfo_self();
         let find = |controller: &str| {
@@ -93,14 +98,14 @@ pub(super) struct CgroupBase {
 
 impl CgroupBase {
     pub fn claim() -> Result<CgroupBase, Error> {
-        let mut start = Folders::current().step_or("find this process's cgroup", REMEDY)?;
-        if start.unified && is_shared(&start.memory) {
+        let mut start = starting_group()?;
+        if start.unified && is_shared(&start.memory) && !is_whole_container(&start.memory) {
             let step = format!(
                 "limit memory and processes: the cgroup {} holds other processes",
                 start.memory.display()
             );
             scope::enter_delegated_scope().step_or(step, REMEDY)?;
-            start = Folders::current().step_or("find this process's cgroup", REMEDY)?;
+            start = starting_group()?;
         }
         start.distinct().for_each(|folder| sweep(folder));
         let mut random = [0; 4];
@@ -133,12 +138,9 @@ impl CgroupBase {
         self.folders.join(&self.next.fetch_add(1, Ordering::Relaxed).to_string())
     }
 
-    /// Removes the group, unless this process had to move into it: that goes with its unit, or at the next start.
+    /// Removes the group. The v2 leaf that this process moved to goes with its unit or container.
     pub fn release(&self) {
-        self.folders
-            .distinct()
-            .filter(|folder| !folder.join(OWN_LEAF).exists())
-            .for_each(|folder| remove_tree(folder));
+        self.folders.distinct().for_each(|folder| remove_tree(folder));
     }
 }
 
@@ -146,6 +148,21 @@ impl Drop for CgroupBase {
     fn drop(&mut self) {
         self.release();
     }
+}
+
+/// The group that this process was started in, or that it or its parent was moved down from.
+fn starting_group() -> Result<Folders, Error> {
+    let mut folders = Folders::current().step_or("find this process's cgroup", REMEDY)?;
+    if folders.unified && folders.memory.ends_with(LEAF) {
+        folders.memory.pop();
+        folders = Folders::unified(folders.memory);
+    }
+    Ok(folders)
+}
+
+/// A container has no systemd to ask for a group, and nobody else to manage the one at the top of its namespace.
+fn is_whole_container(group: &Path) -> bool {
+    group == Path::new(UNIFIED) && !scope::has_systemd()
 }
 
 /// Only the true root, which has no `cgroup.type`, may hold processes and give controllers to its children too.
@@ -162,10 +179,8 @@ fn is_shared(group: &Path) -> bool {
 
 fn delegate(start: &Path, base: &Path) -> Result<(), Error> {
     if !is_root(start) {
-        let leaf = base.join(OWN_LEAF);
-        let entered = std::fs::create_dir(&leaf)
-            .and_then(|()| std::fs::write(leaf.join("cgroup.procs"), "0"));
-        entered.step_or(format_args!("move into the cgroup {}", leaf.display()), REMEDY)?;
+        let step = format_args!("move into the cgroup {}/{LEAF}", start.display());
+        move_down(start).step_or(step, REMEDY)?;
     }
     for (group, controller) in [start, base]
         .into_iter()
@@ -177,6 +192,24 @@ fn delegate(start: &Path, base: &Path) -> Result<(), Error> {
             .step_or(step, REMEDY)?;
     }
     Ok(())
+}
+
+fn move_down(group: &Path) -> io::Result<()> {
+    let leaf = group.join(LEAF);
+    std::fs::create_dir_all(&leaf)?;
+    for _ in 0..MOVING_ROUNDS {
+        let processes = std::fs::read_to_string(group.join("cgroup.procs"))?;
+        if processes.is_empty() {
+            return Ok(());
+        }
+        for pid in processes.lines() {
+            match std::fs::write(leaf.join("cgroup.procs"), pid) {
+                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
+                moved => moved?,
+            }
+        }
+    }
+    Err(io::Error::other("processes stay in the group above it"))
 }
 
 /// Another supervisor's sweep can take the folder between its making and its locking.

@@ -5,6 +5,10 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{self, ChildStdout, Command, Stdio};
 
+pub fn has_systemd() -> bool {
+    Path::new("/run/systemd/system").is_dir()
+}
+
 /// Moves this process into a new transient scope with `Delegate=yes`, and returns once it is alone there.
 ///
 /// systemd removes the scope, with any groups beneath it, when its last process ends.
@@ -12,7 +16,7 @@ use std::process::{self, ChildStdout, Command, Stdio};
 /// The request is made by `systemd-run`, which reaches systemd without a D-Bus daemon and leaves no threads
 /// here. It can only put itself in the scope, so it becomes a `cat` that holds the scope open until we have joined.
 pub fn enter_delegated_scope() -> Result<(), String> {
-    if !Path::new("/run/systemd/system").is_dir() {
+    if !has_systemd() {
         return Err("this machine is not run by systemd".into());
     }
     let mut holder = Command::new("systemd-run")
