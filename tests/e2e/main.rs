@@ -11,3 +11,5 @@ mod programs;
 mod supervisor;
 mod operator;
 mod rights;
+mod agents;
+mod tools;
