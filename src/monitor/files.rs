@@ -143,7 +143,8 @@ impl Monitor {
             return Ok(());
         };
         match found {
-            Found::Hidden { first, .. } if !(creates && first == path) => {
+            // A built-in tool would make the missing folders too.
+            Found::Hidden { first, .. } if !(creates && (first == path || self.builtin)) => {
                 if first.symlink_metadata().is_ok() {
                     self.refuse(trap, access, path, &refusal);
                 }

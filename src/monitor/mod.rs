@@ -89,15 +89,18 @@ pub struct Monitor {
     sockets: Sockets,
     deletes: Deletes,
     written: Written,
+    /// The tool is one of Paddock's own.
+    builtin: bool,
 }
 
 const CONTINUE: Ruling = Ruling::Answer(Answer::Continue);
 
 impl Monitor {
     /// For a call that is about to start.
-    pub fn new(scene: Arc<Scene>, plan: Arc<Plan>, sockets: Sockets) -> Monitor {
-        let written = Written::new(plan.quotas.file_size);
-        Monitor { scene, plan, sockets, deletes: Deletes::new(), written }
+    pub fn new(scene: Arc<Scene>, plan: Arc<Plan>, sockets: Sockets, builtin: bool) -> Monitor {
+        // A built-in tool reports the size limit itself, and may write a file of exactly that size.
+        let written = Written::new(plan.quotas.file_size.filter(|_| !builtin));
+        Monitor { scene, plan, sockets, deletes: Deletes::new(), written, builtin }
     }
 
     /// Reports the trap if it is a denial, and says how it goes on.

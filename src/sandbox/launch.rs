@@ -122,6 +122,7 @@ async fn start(sandbox: Ordered, job: &Job, run: &Run) -> Result<Running, Error>
         plan: job.plan.clone(),
         denials: denials.clone(),
         events: sender,
+        builtin: job.work == super::Work::Builtin,
     });
     ready
         .run

@@ -18,6 +18,7 @@ pub(super) enum Letter {
         plan: Arc<Plan>,
         denials: Arc<Denials>,
         events: UnboundedSender<Event>,
+        builtin: bool,
     },
     Signal(i32),
     ConfirmDelete(Result<(), String>),

@@ -27,7 +27,7 @@ pub(super) fn move_file(args: &MoveArgs, view: View, room: Option<&Room>) -> Res
     let (from, to) = (Path::new(args.from.trim_end_matches('/')), Path::new(&args.to));
     let stat = fs::lstat(from).doing("move", &both)?;
     let copier = Copier { view, room, both: &both };
-    // A rename onto itself changes nothing, but is refused where the source is read-only.
+    // A rename onto itself changes nothing, but is refused where the source is read-only or may never be deleted.
     fs::rename(from, from).doing("move", &both)?;
     if kind(&stat) == FileType::Directory {
         copier.tree(from, to, &stat)?;

@@ -2,6 +2,8 @@ use std::fs::File;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use rustix::fs::{Mode, OFlags, mkdirat, openat};
+
 use super::*;
 use crate::support::wait_until;
 
@@ -55,11 +57,16 @@ fn the_sweep_follows_no_symlink_and_survives_a_very_deep_tree() {
     let mut paddock = Supervisor::start(POLICY);
     paddock.scratch.write("victim/file", "safe");
     let victim = paddock.scratch.at("victim");
-    let dig = "import os\nfor _ in range(5000): os.mkdir('d'); os.chdir('d')";
-    let line = format!(
-        "cd && ln -s {victim} link && ln -s {victim} /tmp/link && python3 -c \"{dig}\" && chmod 0 d"
-    );
+    let line = format!("cd && ln -s {victim} link && ln -s {victim} /tmp/link && mkdir -m 0 shut");
     Chat::keyed(&paddock, "s").sh(&line).assert_clean();
+    let mut folder = File::open(stored(&paddock, "sessions")[0].join("home")).unwrap();
+    for _ in 0..5000 {
+        mkdirat(&folder, "d", Mode::RWXU).unwrap();
+        folder = openat(&folder, "d", OFlags::CLOEXEC, Mode::empty()).unwrap().into();
+    }
+    drop(folder);
+    // The quota measures the tree.
+    Chat::keyed(&paddock, "s").sh("true").assert_clean();
 
     age_sessions(&paddock, 8);
     paddock.restart();

@@ -1,7 +1,7 @@
 //! The two example policies, enforced line by line. Only their paths are moved.
 
 use super::*;
-use crate::support::shell;
+use crate::support::{Internet, shell};
 
 pub(super) fn three_agents() -> Supervisor {
     let policy =
@@ -65,8 +65,9 @@ fn the_single_agent_policy_is_enforced() {
     let policy = include_str!("../../../examples/single-agent.json5");
     let policy =
         policy.replace("\"/home/", "\"$SCRATCH/home/").replace("\"/tmp/", "\"$SCRATCH/tmp/");
-    // With no network at all, no allowed name can lead anywhere.
-    let paddock = Supervisor::start_in(scratch, &policy, &["unshare", "-n"]);
+    let internet = Internet::start();
+    std::fs::write(internet.www("page"), "served").unwrap();
+    let paddock = internet.supervisor_in(scratch, &policy);
     let at = |path| paddock.scratch.at(path);
     let chat = Chat::new(&paddock, json!({"workspace": at("home/user")}));
     let approved = |call: Value| {
@@ -99,7 +100,9 @@ fn the_single_agent_policy_is_enforced() {
         .assert_violation("filesystem.readOnly", "/usr/share/paddock-test");
     approved(shell("test ! -w /etc/hosts")).assert_clean();
 
-    approved(shell("getent hosts api.github.com packages.example.org")).assert_clean();
+    let fetched =
+        approved(shell("curl -s http://api.github.com/page http://packages.example.org/page"));
+    assert_eq!(fetched.assert_clean().stdout(), "servedserved");
     for host in ["example.com", "db.internal.corp"] {
         approved(shell(&format!("curl -sm 20 http://{host}/"))).assert_rule("network.host");
     }

@@ -69,7 +69,7 @@ fn a_session_outlives_a_restart() {
 fn no_tenant_reads_lists_or_learns_what_another_has() {
     let paddock = gateway(
         &["data/a", "data/b"],
-        "{ security: { sandbox: { filesystem: { readOnlyPaths: ['$SCRATCH'] } } },
+        "{ security: { sandbox: { filesystem: { allowedPaths: ['$SCRATCH'] } } },
            agents: { list: [{ id: 'a', workspace: '$SCRATCH/data/a' }, { id: 'b', workspace: '$SCRATCH/data/b' }] } }",
     );
     let chat = |agent, key| Chat::new(&paddock, json!({"agentId": agent, "sessionKey": key}));
