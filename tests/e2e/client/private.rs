@@ -80,12 +80,13 @@ fn several_run_at_once_and_no_tool_reaches_their_state() {
         scratch.read("workspace/a").and(scratch.read("workspace/b")).is_some()
     });
 
+    scratch.dir("beside");
     let grant = ["--allow-path", scratch.path().to_str().unwrap()];
     let log = slots(&scratch)[0].join("log");
     let ran = run_private(
         &scratch,
         &grant,
-        &format!("touch ../beside && echo granted; cat {}", log.display()),
+        &format!("touch ../beside/file && echo granted; cat {}", log.display()),
     );
     assert!(
         ran.stdout == "granted\n" && ran.code != 0 && ran.stderr.contains("sandbox_violation"),
