@@ -11,6 +11,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from collections import Counter
@@ -63,8 +64,8 @@ class Site:
         return path
 
 
-def isolate(root: Path) -> None:
-    """Brings up loopback and adds the user, both in this process's namespaces alone."""
+def isolate(root: Path, extra: Path | None) -> None:
+    """Brings up loopback, and adds the user and the `extra` tests, all in this process's namespaces alone."""
     if os.readlink("/proc/self/ns/mnt") == os.readlink(f"/proc/{os.getppid()}/ns/mnt"):
         sys.exit("start this through integration/cpython/check")
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
@@ -75,27 +76,34 @@ def isolate(root: Path) -> None:
     ]:
         (root / name).write_text(f"{Path('/etc', name).read_text()}{line}\n")
         subprocess.run(["mount", "--bind", root / name, f"/etc/{name}"], check=True)
+    if extra:
+        installed = Path(sysconfig.get_path("stdlib"), "test")
+        for source in [installed, extra]:
+            shutil.copytree(source, root / "test", dirs_exist_ok=True)
+        subprocess.run(["mount", "--bind", root / "test", installed], check=True)
     (root / "home").mkdir()
     os.chown(root / "home", UID, UID)
 
 
 @contextlib.contextmanager
-def serving() -> Iterator[Site]:
+def serving(extra: Path | None) -> Iterator[Site]:
     os.umask(0o022)
     with tempfile.TemporaryDirectory(prefix="paddock-cpython-", dir="/var/tmp") as name:
         site = Site(Path(name), Path(os.environ["PADDOCK_BIN_DIR"]))
         site.root.chmod(0o755)
-        isolate(site.root)
+        isolate(site.root, extra)
         # The user may have no way into the checkout.
         shutil.copy(site.programs / "paddock", site.root)
         config = shutil.copyfile(HERE / "policy.json5", site.root / "policy.json5")
         options: list[str | Path] = ["--config", config, "--socket", site.socket]
         options += ["--state-dir", site.root / "state"]
-        with subprocess.Popen([site.programs / "paddockd", "serve", *options]) as supervisor:
+        log = site.root / "log"
+        command = [site.programs / "paddockd", "serve", *options]
+        with log.open("w") as stderr, subprocess.Popen(command, stderr=stderr) as supervisor:
             try:
                 while not site.socket.exists():
                     if supervisor.poll() is not None:
-                        sys.exit("the supervisor did not start")
+                        sys.exit(f"the supervisor did not start:\n{log.read_text()}")
                     time.sleep(0.02)
                 os.chown(site.socket, UID, UID)
                 yield site
@@ -119,7 +127,8 @@ def run(site: Site, module: str, inside: bool, only: list[str]) -> Outcomes:
         command = [str(site.root / "paddock"), "run", "--socket", str(site.socket), "--", *command]
     environment = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8", "TERM": "dumb"}
     ran = subprocess.run(
-        ["env", "--default-signal", *command],
+        # As after a login, whatever this script inherited.
+        ["prlimit", "--nofile=1024:", "env", "--default-signal", *command],
         cwd=folder,
         env={**environment, "HOME": str(site.root / "home"), "USER": USER, "TMPDIR": "/tmp"},
         user=UID,
@@ -208,9 +217,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true", help="run every module, not only the quick ones")
     parser.add_argument("modules", nargs="*", metavar="MODULE", help="such as os or asyncio")
+    parser.add_argument("--extra", type=Path, help="a folder of tests to add to the installed ones")
     options = parser.parse_args()
     total: Counter[str] = Counter()
-    with serving() as site:
+    with serving(options.extra) as site:
         for module in options.modules or (FULL if options.full else QUICK):
             total += compare(site, module)
     print(f"total: {summary(total)}")
