@@ -5,12 +5,13 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use nix::errno::Errno;
 use rustix::fs::{AtFlags, FileType, StatxFlags, statx};
 
 use super::files::Check;
 use super::{Errand, Monitor, Ruling};
 use crate::policy::plan::Delete;
-use crate::sys::notify::Trap;
+use crate::sys::notify::{Answer, Trap};
 use crate::view::{Access, Found, Refusal};
 
 /// The most paths whose age is remembered. Past it, only birth times tell.
@@ -66,6 +67,11 @@ impl Monitor {
     }
 
     pub(super) fn remove(&mut self, trap: &Trap, found: &Found, folder: bool) -> Check {
+        // git tries `rmdir` on each parent of what it removed, up to a `.git` that is pinned.
+        let writable = |path| self.scene.view.locate(path).is_writable_grant();
+        if folder && found.path().is_some_and(writable) && is_full_folder(found) {
+            return Err(Ruling::Answer(Answer::Fail(Errno::ENOTEMPTY)));
+        }
         self.check(trap, Access::Delete, found, false)?;
         let Found::Present(path, _) = found else { return Ok(()) };
         if let Some(private) = self.needs_errand(path) {

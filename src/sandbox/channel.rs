@@ -8,10 +8,12 @@ use std::os::unix::net::UnixStream;
 use rustix::io::retry_on_intr;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+    SendAncillaryMessage, recvmsg, sendmsg,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::monitor::sockets::UNTRAPPED_SEND;
 
 /// The kernel takes at most 253 descriptors in one message.
 const BATCH: usize = 250;
@@ -47,7 +49,7 @@ impl Channel {
             control.push(SendAncillaryMessage::ScmRights(fds));
         }
         Ok(retry_on_intr(|| {
-            sendmsg(&self.0, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL)
+            sendmsg(&self.0, &[IoSlice::new(bytes)], &mut control, UNTRAPPED_SEND)
         })?)
     }
 

@@ -85,7 +85,9 @@ fn git_clone() {
 #[test]
 fn pip_install() {
     check(
-        "python3 -m pip install -q --retries 0 --target lib -i $site/simple greeting; cat lib/greeting.py",
+        "python3 -m pip install -q --retries 0 $(case $site in http:*) echo --trusted-host web.test; esac) \
+         --target lib -i $site/simple greeting
+         cat lib/greeting.py",
         r#"WORD = "hello""#,
     );
 }

@@ -29,7 +29,7 @@ const PUBLISH: &str = r#"
 
 /// Variables that make each program trust the test's authority.
 const TRUST: &str = "ca=$PWD/ca.pem; export CURL_CA_BUNDLE=$ca SSL_CERT_FILE=$ca GIT_SSL_CAINFO=$ca PIP_CERT=$ca \
-                     NODE_EXTRA_CA_CERTS=$ca CARGO_HTTP_CAINFO=$ca";
+                     NODE_EXTRA_CA_CERTS=$ca npm_config_cafile=$ca CARGO_HTTP_CAINFO=$ca";
 
 fn publish(internet: &Internet, scheme: &str) {
     internet.sh(&PUBLISH.replace("SCHEME", scheme));

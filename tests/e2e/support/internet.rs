@@ -10,7 +10,6 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use super::{Scratch, Supervisor, run, wait_until};
@@ -98,11 +97,6 @@ impl Internet {
         let ran = run(self.command("sh").args(["-ec", script]));
         assert_eq!(ran.code, 0, "{ran:?}");
         ran.stdout
-    }
-
-    /// The file or folder that the web servers give for `path`.
-    pub fn www(&self, path: &str) -> PathBuf {
-        self.scratch.path().join("www").join(path)
     }
 
     /// What the servers saw of one kind: `dns`, `http`, `sni`, `proxy`, `counted` or `greeted`.
