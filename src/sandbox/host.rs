@@ -82,6 +82,17 @@ impl HostDir {
                 "is out of the caller's reach",
                 "name a folder that the calling user can enter",
             ),
+            _ if matches!(
+                error.raw_os_error(),
+                Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)
+            ) =>
+            {
+                Error::unavailable(
+                    format!("open {shown}"),
+                    error,
+                    "try again, or raise the supervisor's limits",
+                )
+            }
             _ => Error::Invalid(format!("cannot open {shown}: {error}")),
         })?;
         if let Some(link) = trace.untrusted_link(tool_writable) {

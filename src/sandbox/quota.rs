@@ -1,4 +1,4 @@
-//! The reports of quotas that the sandbox itself enforces.
+//! The reports of quotas that were reached.
 
 use std::time::Duration;
 
@@ -24,13 +24,22 @@ pub fn time(limit: Duration) -> Violation {
     )
 }
 
+/// The report of a call that printed too much.
+pub fn output(limit: u64, hint: &str) -> Violation {
+    let what = "the call's output was larger than";
+    Violation { hint: hint.into(), ..reached(Rule::MaxOutputSize, "write", size(limit), what) }
+}
+
 pub(super) fn memory(limit: u64) -> Violation {
-    let size = if limit.is_multiple_of(1 << 20) {
-        format!("{}MB", limit >> 20)
+    reached(Rule::MaxMemory, "allocate", size(limit), "the call needed more memory than")
+}
+
+fn size(bytes: u64) -> String {
+    if bytes.is_multiple_of(1 << 20) {
+        format!("{}MB", bytes >> 20)
     } else {
-        format!("{limit} bytes")
-    };
-    reached(Rule::MaxMemory, "allocate", size, "the call needed more memory than")
+        format!("{bytes} bytes")
+    }
 }
 
 pub(super) fn processes(limit: u64, refused: u64) -> Violation {

@@ -8,7 +8,6 @@ use tokio::io::Interest;
 use tokio::io::unix::{AsyncFd, AsyncFdReadyGuard};
 
 use super::streamer::Streamer;
-use crate::protocol::{Rule, Violation};
 use crate::sys::readiness;
 
 /// What a pipe holds unless its writer enlarged it.
@@ -146,15 +145,4 @@ async fn readable(pipe: &Option<AsyncFd<OwnedFd>>, open: bool) -> AsyncFdReadyGu
         return ready;
     }
     std::future::pending().await
-}
-
-/// The violation of output past `limit` bytes.
-pub fn too_much(limit: u64, hint: &str) -> Violation {
-    let size = match limit.trailing_zeros() {
-        20..64 => format!("{}MB", limit >> 20),
-        10..20 => format!("{}KB", limit >> 10),
-        _ => format!("{limit} bytes"),
-    };
-    let message = format!("Limit exceeded: the output is larger than {size}");
-    Violation::new(Rule::MaxOutputSize, "write", "output", message, hint)
 }

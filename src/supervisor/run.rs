@@ -8,7 +8,7 @@ use super::calls::Inbox;
 use super::consent::Consent;
 use super::input::{Stdin, resize};
 use super::life::Life;
-use super::output::{Outputs, Sink, too_much};
+use super::output::{Outputs, Sink};
 use super::record::Record;
 use super::refusal::Refusal;
 use super::streamer::Streamer;
@@ -18,7 +18,7 @@ use crate::protocol::{
     CommandOutput, ErrorCode, Failure, Output, Reply, SandboxInfo, TerminalSize, ToolArgs,
     ToolResult, Violation,
 };
-use crate::sandbox::{Control, Event, Exit, Job, Outcome, Place, Running, Work};
+use crate::sandbox::{Control, Event, Exit, Job, Outcome, Place, Running, Work, quota};
 use crate::state::Lease;
 use crate::tools;
 
@@ -179,7 +179,7 @@ impl<'a> Run<'a> {
                     all.unwrap_or_else(|error| self.life.call.cancel(&error.to_string()));
                     continue;
                 }
-                () = outputs.until_limit(), if !stopped => Some(too_much(wiring.limit, wiring.hint)),
+                () = outputs.until_limit(), if !stopped => Some(quota::output(wiring.limit, wiring.hint)),
             };
             control.stop(cause);
             stopped = true;
@@ -187,7 +187,7 @@ impl<'a> Run<'a> {
         outputs.drain();
         // The tool may have ended before it could be stopped.
         if outputs.truncated {
-            stopped_by(&mut outcome, too_much(wiring.limit, wiring.hint));
+            stopped_by(&mut outcome, quota::output(wiring.limit, wiring.hint));
         }
         let truncated = outputs.truncated;
         Ok(Ended { outcome, truncated, outputs: outputs.finish(), cancelled })

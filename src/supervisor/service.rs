@@ -52,6 +52,9 @@ pub fn serve(mut options: Options) -> Result<(), Error> {
     if !nix::unistd::geteuid().is_root() {
         return Err(Error::NotRoot);
     }
+    getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most))
+        .map_err(|errno| Error::System("raise the limit on descriptors", errno.into()))?;
     listener::check_vacant(&options.socket)?;
     let state = State::open(&options.state_dir)?;
     let audit = Audit::open(state.path(), policy.settings.audit)?;
@@ -117,10 +120,6 @@ fn start_sandboxes(
 }
 
 fn run(supervisor: &Arc<Supervisor>, options: Options) -> Result<(), Error> {
-    // After the helpers have started, so that tools do not inherit it.
-    getrlimit(Resource::RLIMIT_NOFILE)
-        .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most))
-        .map_err(|errno| Error::System("raise the limit on descriptors", errno.into()))?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
         .thread_name("paddockd")

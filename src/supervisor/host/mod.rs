@@ -23,9 +23,10 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 pub use keeper::keeper_main;
 
+use crate::monitor::file_size_violation;
 use crate::policy::plan::Quotas;
-use crate::protocol::{Rule, Usage, Violation};
-use crate::sandbox::{Caller, Control, Error, Event, Exit, Job, Outcome, Running, Work};
+use crate::protocol::{Usage, Violation};
+use crate::sandbox::{Caller, Control, Error, Event, Exit, Job, Outcome, Running, Work, quota};
 
 /// The hidden `paddockd` subcommand that runs [`keeper_main`].
 pub const KEEPER_COMMAND: &str = "__keeper";
@@ -176,7 +177,7 @@ async fn follow(
     let mut stopped_by = loop {
         tokio::select! {
             _ = keeper.wait() => break None,
-            () = &mut time_is_up => break Some(out_of_time(limit)),
+            () = &mut time_is_up => break Some(quota::time(limit)),
             steer = steering.recv() => match steer {
                 Some(Steer::Signal(signal)) => drop(socket.try_write(&[signal])),
                 Some(Steer::Stop(cause)) => break cause,
@@ -193,7 +194,7 @@ async fn follow(
     let exit = report.as_ref().map_or(Exit::Signal(libc::SIGKILL), |report| report.exit);
     // A shell reports its child's signal as 128 plus the number.
     if [Exit::Signal(libc::SIGXFSZ), Exit::Code(128 + libc::SIGXFSZ)].contains(&exit) {
-        stopped_by = stopped_by.or(quotas.file_size.map(file_too_large));
+        stopped_by = stopped_by.or(quotas.file_size.map(|limit| file_size_violation(None, limit)));
     }
     Outcome {
         exit,
@@ -207,22 +208,4 @@ async fn follow(
         },
         fault: report.is_none().then(|| "the process that watched the tool was killed".into()),
     }
-}
-
-fn out_of_time(limit: Duration) -> Violation {
-    let limit = humantime::format_duration(limit).to_string();
-    let message = format!("Limit exceeded: the call ran for more than {limit}");
-    Violation::new(
-        Rule::MaxExecutionTime,
-        "run",
-        limit,
-        message,
-        "raise resources.maxExecutionTime",
-    )
-}
-
-fn file_too_large(limit: u64) -> Violation {
-    let limit = format!("{limit} bytes");
-    let message = format!("Limit exceeded: a file would have grown past {limit}");
-    Violation::new(Rule::MaxFileSize, "write", limit, message, "raise resources.maxFileSize")
 }

@@ -64,7 +64,7 @@ fn streamed_output_counts_toward_the_limit() {
 fn a_signal_reaches_the_command_by_name_or_number() {
     let supervisor = Supervisor::start("{}");
     let mut client = supervisor.connect();
-    let line = "trap 'echo got' USR1; echo up; for i in $(seq 6000); do sleep 0.1; done";
+    let line = "trap 'echo got' USR1; echo up; while [ $((i += 1)) -lt 6000 ]; do sleep 0.1; done";
     let id = client.hold(streaming(line));
     for signal in [json!("SIGUSR1"), json!("usr1"), json!(10)] {
         client.send("tool-signal", json!({"toolCallId": id, "signal": signal}));
