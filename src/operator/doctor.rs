@@ -88,7 +88,7 @@ impl Doctor {
         }
         say("")?;
         say(if ok { "Calls can be served." } else { "Calls cannot be served." })?;
-        if !layers_work && in_container() {
+        if !layers_work && in_container() && rustix::process::geteuid().is_root() {
             say("This is a container: docs/container.md lists the privileges to start it with.")?;
         }
         Ok(ok)

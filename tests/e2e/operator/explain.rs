@@ -63,6 +63,28 @@ fn it_shows_the_route() {
     assert_eq!(route(&["--sender", "ann", "--user", "61002"]), json!([null, null, "request"]));
 }
 
+#[test]
+fn it_answers_for_folders_that_this_machine_lacks() {
+    let policy = include_str!("../../policies/three-agents.json5").replace("/srv", "$SCRATCH");
+    let scratch = with_policy(&policy);
+    for (agent, access, folder, rule) in [
+        ("supplier", "write", "supplier", None),
+        ("supplier", "delete", "supplier", Some("filesystem.delete")),
+        ("supplier", "read", "staff", Some("filesystem.outside")),
+        ("visitor", "read", "visitor", None),
+        ("visitor", "write", "visitor", Some("filesystem.readOnly")),
+    ] {
+        let answer =
+            explain(&scratch, &["--agent", agent, access, &scratch.at(&format!("bot/{folder}/f"))]);
+        assert_eq!(answer["violation"]["rule"].as_str(), rule, "{answer}");
+        assert_eq!(
+            answer["notes"].to_string().contains("does not exist"),
+            agent == folder,
+            "{answer}"
+        );
+    }
+}
+
 const FOLDERS: [&str; 6] =
     ["workspace", "workspace/a", "workspace/a/b", "workspace/ab", "x", "x/a"];
 const FILES: [&str; 10] = [

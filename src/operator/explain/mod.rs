@@ -1,6 +1,8 @@
 //! `paddockd explain`.
 
-use std::path::{Path, PathBuf};
+mod paths;
+
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::{Args, Subcommand};
@@ -11,9 +13,9 @@ use crate::policy::file::Account;
 use crate::policy::network::Destination;
 use crate::policy::plan::Layer;
 use crate::policy::values::Word;
-use crate::policy::{Ask, Chosen, Dir, Plan, Policy, Refusal, Route};
+use crate::policy::{Chosen, Policy, Refusal};
 use crate::protocol::{ChatType, Session, Tool, ToolCall, Violation};
-use crate::sandbox::{self, Access, HostDir, Owner, Place};
+use crate::sandbox::{self, Access};
 
 /// The call to suppose, and the question about it.
 #[derive(Args)]
@@ -205,64 +207,6 @@ impl Answer {
         (self.key, self.layer) = (Some(key), Some(layer.to_string()));
     }
 
-    fn about_path(
-        &mut self,
-        route: &Route,
-        call: &ToolCall,
-        access: Access,
-        path: &Path,
-    ) -> Result<(), Stop> {
-        let (plan, place) = match self.plan(route, call) {
-            // The current directory is only a guess at the workspace.
-            Err(_) if call.workspace.is_none() && route.agent.workspace.is_none() => {
-                self.notes.push(
-                    "the current directory cannot be a workspace, so the call has none".into(),
-                );
-                self.plan(route, &ToolCall::default())
-            }
-            planned => planned,
-        }?;
-        let path = self.workspace.as_deref().map_or(Path::new("/"), Path::new).join(path);
-        let explanation = sandbox::explain(&plan, &place, access, &path)?;
-        self.decided_by(explanation.key, &explanation.layer);
-        self.approvals = explanation.needs_confirmation.into();
-        self.violation = explanation.violation;
-        Ok(())
-    }
-
-    /// Plans as the supervisor would, but makes nothing.
-    fn plan(&mut self, route: &Route, call: &ToolCall) -> Result<(Plan, Place), Stop> {
-        let wanted = route.wanted(call)?;
-        let open = |path: &Path| HostDir::open(path, None, route.policy.tool_writable());
-        let session = route.session.as_ref().map(|session| session.text.as_str());
-        let own_path = match wanted.per_session {
-            true => {
-                wanted.own.map(|shared| shared.join(crate::state::session_folder_name(session)))
-            }
-            false => wanted.own,
-        };
-        let missing = own_path.as_deref().filter(|path| !path.exists());
-        self.notes.extend(
-            missing.map(|path| format!("the workspace {} does not exist yet", path.display())),
-        );
-        let own = own_path.as_deref().filter(|_| missing.is_none()).map(open).transpose()?;
-        let requested = wanted.requested.as_deref().map(open).transpose()?;
-        let ask = Ask {
-            own: own.as_ref().map(opened).or(missing.map(|path| Dir { path, owner: route.uid })),
-            requested: requested.as_ref().map(opened),
-            ..Ask::new(Tool::ExecuteCommand)
-        };
-        let plan = route.plan(&ask)?;
-        self.workspace = ask.requested.or(ask.own).map(|dir| dir.path.display().to_string());
-        let workspace = requested.or(own);
-        let owner =
-            workspace.as_ref().map_or(Owner { uid: route.uid, gid: route.uid }, |dir| dir.owner);
-        Ok((
-            plan,
-            Place { uid: route.uid, owner, workspace, mounts: Vec::new(), folders: Vec::new() },
-        ))
-    }
-
     fn print(&self) -> Result<(), Error> {
         let verdict = match (self.allowed, self.approvals) {
             (false, _) => "denied",
@@ -289,10 +233,6 @@ impl Answer {
             rows.into_iter().chain(notes).filter_map(|(label, text)| Some((label, text?)));
         rows.try_for_each(|(label, text)| say(format!("  {label:<10} {text}")))
     }
-}
-
-fn opened(dir: &HostDir) -> Dir<'_> {
-    Dir { path: &dir.path, owner: dir.owner.uid }
 }
 
 impl std::fmt::Display for Question {
