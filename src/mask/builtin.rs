@@ -12,6 +12,10 @@ use super::{email, numbers, placeholder, secrets};
 /// Words that people write against a number, as in `tel13812345678`. Other letters suggest a hash.
 const NUMBER_LABELS: &[&str] = &["tel", "phone", "mobile", "id", "no", "card", "wx"];
 
+/// `ESC [ K` ends a screen update and cannot be held back, yet a placeholder may go on from its
+/// bracket and letter. Masking the rest of that placeholder keeps it from being restored.
+const AFTER_CAPITAL_ESCAPE: [u8; 2] = [b'[', 0];
+
 /// Which built-in detectors are on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Builtins {
@@ -54,7 +58,11 @@ impl Builtins {
         let mut at_sign = find_at_sign(at);
         while let Some(&byte) = bytes.get(at) {
             let mut end = at + 1;
-            let step = if alphanumeric(byte) {
+            let step = if before == AFTER_CAPITAL_ESCAPE
+                && let Some(found) = placeholder::parse(&text, at - 2)
+            {
+                Step::Found(Kind::Placeholder(found.id), at..found.end)
+            } else if alphanumeric(byte) {
                 end += bytes[end..].iter().take_while(|&&byte| alphanumeric(byte)).count();
                 if at_sign.is_some_and(|index| index < at) {
                     at_sign = find_at_sign(at);
@@ -76,7 +84,8 @@ impl Builtins {
                     found.push(Finding { kind, span });
                 }
                 Step::Escape(end) => {
-                    (at, before) = (end, [0; 2]);
+                    (at, before) =
+                        (end, if bytes[end - 2] == b'[' { AFTER_CAPITAL_ESCAPE } else { [0; 2] });
                     continue;
                 }
                 Step::Nothing => {}
@@ -186,7 +195,7 @@ fn terminal_escape(text: &Text, start: usize) -> Option<usize> {
         return None;
     }
     let last = text.run(start + 2, 32, |byte| (0x20..0x40).contains(&byte));
-    (0x40..0x7f).contains(&text.at(last)).then_some(last + 1)
+    matches!(text.at(last), b'@'..=b'Z' | b'`'..=b'~').then_some(last + 1)
 }
 
 /// The end of `\n` or `\u7535`, as JSON spells what stands before a value.

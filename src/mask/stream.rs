@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::finder::{Finding, Search};
 use super::{MAX_VALUE, MaskError, Masker};
 
-/// Patterns look one byte back, for `^` and `\b`.
-const LOOK_BEHIND: usize = 1;
+/// How far a search looks back: for `^` and `\b`, and for a placeholder's bracket in an escape sequence.
+const LOOK_BEHIND: usize = 2;
 
 /// Masks one output. It holds back only a tail that could still become part of a value, so however
 /// the output is split, the pieces add up to what [`Masker::mask_bytes`] gives.

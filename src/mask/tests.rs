@@ -162,14 +162,20 @@ fn a_file_that_holds_a_placeholder_survives_a_round_trip() {
     let masker = session(None);
     let placeholder = masker.mask_text("13812345678");
     assert_eq!(masker.mask_text(&placeholder), placeholder);
-    let file = format!("{placeholder} [PHONE_unsaved]").into_bytes();
-    assert_eq!(masker.unmask_bytes(&masker.mask_bytes(&file)).unwrap(), file);
+    for before in ["", "\x1b", "\x1b[0"] {
+        let file = format!("{before}{placeholder} {before}[PHONE_unsaved]").into_bytes();
+        let mut stream = masker.output_stream();
+        let masked: Vec<u8> = file.chunks(1).flat_map(|byte| stream.push(byte)).collect();
+        assert_eq!(masked, masker.mask_bytes(&file));
+        assert_eq!(masker.unmask_bytes(&masked).unwrap(), file);
+    }
 }
 
 #[test]
 fn prompts_are_not_held_back() {
     let masker = session(None);
-    for prompt in ["Password: ", ">>> ", "[Y/n] ", "root@host:~# ", "\x1b[?2004h", "名字", "ok?\n"]
+    for prompt in
+        ["Password: ", ">>> ", "[Y/n] ", "root@host:~# ", "\x1b[?2004h", "\x1b[K", "名字", "ok?\n"]
     {
         let plain = Tables::default().masker(ALL, [PATTERNS[0]], None).unwrap();
         assert_eq!(plain.output_stream().push(prompt.as_bytes()), prompt.as_bytes());
