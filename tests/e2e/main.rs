@@ -13,3 +13,8 @@ mod operator;
 mod rights;
 mod agents;
 mod tools;
+mod denials;
+mod files;
+mod ordinary;
+mod processes;
+mod quotas;

@@ -8,6 +8,7 @@
 
 mod answer;
 mod client;
+mod family;
 mod internet;
 mod program;
 mod scratch;
@@ -16,6 +17,7 @@ mod time;
 
 pub use answer::*;
 pub use client::*;
+pub use family::*;
 pub use internet::*;
 pub use program::*;
 pub use scratch::*;

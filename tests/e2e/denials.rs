@@ -1,0 +1,139 @@
+//! Every denial is named, by its rule, operation and target, and nothing else is blamed.
+
+use serde_json::json;
+
+use crate::support::*;
+
+/// A workspace with a denied file and folder, a read-only grant, and a folder that is granted nowhere.
+pub fn fenced(more: &str) -> Supervisor {
+    let scratch = Scratch::new();
+    for file in ["workspace/.env", "workspace/keys/a", "workspace/plain", "library/notes", "elsewhere/secret"] {
+        scratch.write(file, "content\n");
+    }
+    let files = r#"deniedPaths: ["${workspace}/.env", "${workspace}/keys", "${workspace}/later"], readOnlyPaths: ["$SCRATCH/library"]"#;
+    Supervisor::start_in(scratch, &format!("{{ security: {{ sandbox: {{ filesystem: {{ {files} }}, {more} }} }} }}"), &[])
+}
+
+/// Each command gives exactly one violation. `@` stands for the scratch folder, and an empty target for any.
+fn each_gives(cases: &[(&str, &str, &str, &str)]) {
+    let supervisor = fenced("");
+    let fill = |text: &str| text.replace('@', &supervisor.scratch.path().to_string_lossy());
+    let mut failures = Vec::new();
+    for (command, rule, operation, target) in cases {
+        let answer = supervisor.sh(&fill(command));
+        let first = &answer["violations"][0];
+        let named = first["rule"] == *rule && first["operation"] == *operation && (target.is_empty() || first["target"] == fill(target));
+        if !named || answer.violations().len() != 1 || first["hint"] == "" {
+            failures.push(format!("{command}\n    {}", answer.0));
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn the_result_has_the_published_shape() {
+    let answer = Supervisor::start("{}").sh("cat /etc/passwd");
+    let message = "Access denied: /etc/passwd is outside the allowed sandbox path";
+    assert_eq!(answer["error"], json!({ "code": "sandbox_violation", "message": message }));
+    let hint = "add it to filesystem.readOnlyPaths";
+    assert_eq!(
+        answer["violations"],
+        json!([{ "rule": "filesystem.outside", "operation": "read", "target": "/etc/passwd", "count": 1, "message": message, "hint": hint }])
+    );
+    assert_eq!(answer.stderr(), "cat: /etc/passwd: No such file or directory\n");
+}
+
+#[test]
+fn paths_outside_the_view() {
+    let outside = "filesystem.outside";
+    each_gives(&[
+        ("cat @/elsewhere/secret 2>/dev/null; true", outside, "read", "@/elsewhere/secret"),
+        ("cp ../elsewhere/secret .", outside, "read", "@/elsewhere/secret"),
+        ("ls -l @/elsewhere/", outside, "read", "@/elsewhere"),
+        ("cd @/elsewhere", outside, "read", "@/elsewhere"),
+        ("ln -s ../elsewhere hop && cat hop/./secret", outside, "read", "@/elsewhere/secret"),
+        ("cat /proc/self/root@/elsewhere/secret", outside, "read", "@/elsewhere/secret"),
+        ("cat @/elsewhere/whether/or/not", outside, "read", "@/elsewhere/whether/or/not"),
+        ("echo x >@/elsewhere/new", outside, "write", "@/elsewhere/new"),
+        ("echo x >../new", outside, "write", "@/new"),
+        ("mkdir /paddock-new", outside, "write", "/paddock-new"),
+        ("unlink @/elsewhere/secret", outside, "delete", "@/elsewhere/secret"),
+        ("@/elsewhere/secret", outside, "execute", "@/elsewhere/secret"),
+        ("echo '#!@/elsewhere/secret -x' >s && chmod +x s && ./s", outside, "execute", "@/elsewhere/secret"),
+        ("cat /sys/kernel/notes", outside, "read", "/sys/kernel/notes"),
+    ]);
+}
+
+#[test]
+fn denied_and_read_only_paths() {
+    let (denied, read_only) = ("filesystem.denied", "filesystem.readOnly");
+    each_gives(&[
+        ("cat .env", denied, "read", "@/workspace/.env"),
+        ("tar cf /dev/zero .env", denied, "read", "@/workspace/.env"),
+        ("echo x >.env", denied, "write", "@/workspace/.env"),
+        ("rm -f .env", denied, "delete", "@/workspace/.env"),
+        ("chmod 600 .env", denied, "write", "@/workspace/.env"),
+        ("ls keys", denied, "read", "@/workspace/keys"),
+        ("cat keys/a", denied, "read", "@/workspace/keys/a"),
+        ("echo x >later", denied, "write", "@/workspace/later"),
+        ("echo x >>@/library/notes", read_only, "write", "@/library/notes"),
+        ("ln -s ../library/notes n && echo x >n", read_only, "write", "@/library/notes"),
+        ("rm -f @/library/notes", read_only, "delete", "@/library/notes"),
+        ("mkdir @/library/d", read_only, "write", "@/library/d"),
+        ("touch /usr/share/paddock-test", read_only, "write", "/usr/share/paddock-test"),
+        ("echo x >>/etc/hosts", read_only, "write", "/etc/hosts"),
+    ]);
+}
+
+#[test]
+fn sockets_and_system_calls() {
+    each_gives(&[
+        ("python3 -c \"import socket; socket.create_server(('127.0.0.1', 8123))\"", "network.listen", "listen", ""),
+        ("python3 -c 'from socket import *; socket(AF_INET, SOCK_RAW, 1)'", "network.rawSocket", "socket", "raw socket"),
+        ("python3 -c 'from socket import *; socket(AF_PACKET, SOCK_RAW)'", "network.rawSocket", "socket", "packet socket"),
+        ("unshare -U true", "syscall", "call", "unshare"),
+        ("python3 -c 'import ctypes; ctypes.CDLL(None).ptrace(0, 0, 0, 0)'", "syscall", "call", "ptrace"),
+        ("python3 -c 'import ctypes; ctypes.CDLL(None).mount(0, 0, 0, 0, 0)'", "syscall", "call", "mount"),
+    ]);
+}
+
+#[test]
+fn ordinary_failures_are_not_blamed() {
+    let supervisor = fenced("");
+    for command in [
+        "echo 'sandbox_violation: Permission denied' >&2; exit 1",
+        "cat absent /paddock-absent /etc/paddock-absent /usr/absent",
+        "echo x >/paddock-absent/file || echo x >/usr/absent/file",
+        "mkdir /usr/share || rm /usr/absent",
+        "touch mine && chmod 0 mine && cat mine",
+        "ls -la . ../library >/dev/null && false",
+    ] {
+        let answer = supervisor.sh(command);
+        assert_eq!(answer.assert_error("command_failed").violations(), [], "{command}");
+    }
+}
+
+#[test]
+fn on_violation_decides_what_a_hidden_denial_does() {
+    let command = "cat .env 2>/dev/null; echo went on";
+    let reported = fenced("").sh(command);
+    assert_eq!((&reported["success"], reported.stdout()), (&json!(true), "went on\n"));
+    assert_eq!(fenced("onViolation: 'fail'").sh(command).assert_error("sandbox_violation").stdout(), "went on\n");
+    assert_eq!(fenced("onViolation: 'kill'").sh(command).assert_error("sandbox_violation").stdout(), "");
+}
+
+#[test]
+fn violations_are_counted_and_capped() {
+    let supervisor = fenced("");
+    assert_eq!(supervisor.sh("cat .env .env .env")["violations"][0]["count"], 3);
+    let flood = supervisor.sh("cat $(seq -f ../elsewhere/%g 300) 2>/dev/null");
+    let targets = flood.violations();
+    assert!(targets.len() <= 100 && targets[0].1.ends_with("/1") && targets[targets.len() - 1].1.ends_with("/300"), "{targets:?}");
+}
+
+#[test]
+fn a_command_that_is_not_in_the_view_says_what_to_do() {
+    let answer = Supervisor::start("{}").tool("execute_command", json!({ "argv": ["paddock-absent"] }));
+    assert_eq!(answer.assert_error("command_failed")["output"]["exitCode"], 127);
+    assert!(answer.stderr().contains("filesystem.readOnlyPaths"), "{}", answer.stderr());
+}

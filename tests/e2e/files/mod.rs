@@ -1,0 +1,5 @@
+//! The file boundary.
+
+mod grants;
+mod protected;
+mod spares;
