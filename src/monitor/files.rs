@@ -61,7 +61,7 @@ impl Monitor {
 
     pub(super) fn rule_on_files(&mut self, trap: &Trap, call: &FileCall) -> Ruling {
         let checked = match *call {
-            FileCall::Look(..) => Ok(()),
+            FileCall::Look(name, _) => self.connect(&self.find(trap, name)),
             FileCall::Open { name, flags, .. } => self.open(trap, &self.find(trap, name), flags),
             FileCall::Make { name, .. } => self.make(trap, &self.find(trap, name)),
             FileCall::Alter(name) | FileCall::Chmod { name, .. } => {
@@ -114,6 +114,15 @@ impl Monitor {
         }
         self.written.opened(&self.scene, found, flags & O_APPEND != 0 && flags & O_TRUNC == 0);
         Ok(())
+    }
+
+    /// The kernel finds no socket under a cover, and says so without asking the tripwire.
+    fn connect(&self, found: &Found) -> Check {
+        let Found::Present(path, _) = found else { return Ok(()) };
+        self.scene.view.judge(Access::Read, path).map_or(Ok(()), |refusal| {
+            self.scene.denials.record(refusal.violation("connect", path));
+            Err(Ruling::Answer(Answer::Fail(refusal.errno())))
+        })
     }
 
     fn make(&mut self, trap: &Trap, found: &Found) -> Check {
@@ -190,8 +199,9 @@ impl Monitor {
         path: &Path,
         refusal: &Refusal,
     ) -> Ruling {
-        if !(matches!(refusal, Refusal::ReadOnly(_))
-            && self.scene.habits.is_quiet(path, None, trap.tid))
+        let may_be_cache = matches!(refusal, Refusal::ReadOnly(_) | Refusal::Outside);
+        if !(may_be_cache
+            && self.scene.habits.is_quiet(access != Access::Read, path, None, trap.tid))
         {
             self.scene.denials.record(refusal.violation(access.name(), path));
         }

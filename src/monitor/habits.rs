@@ -13,23 +13,35 @@ use crate::policy::plan::{ProfileLists, split_quiet_entry};
 /// Matchers for one set of [`ProfileLists`].
 pub struct Habits {
     pub lists: Arc<ProfileLists>,
-    /// Each glob, with the programs that it is limited to.
-    quiet: Vec<(Pattern, Vec<Pattern>)>,
+    quiet: Vec<Probe>,
     build_caches: Vec<Pattern>,
     replacing_programs: Vec<Pattern>,
+}
+
+/// An entry of the quiet list.
+struct Probe {
+    glob: Pattern,
+    /// Empty for any program.
+    programs: Vec<Pattern>,
+    writes: bool,
+}
+
+impl Probe {
+    fn new(entry: &str) -> Probe {
+        let (words, glob) = split_quiet_entry(entry);
+        let (marks, programs): (Vec<_>, Vec<_>) =
+            words.into_iter().partition(|word| *word == "@write");
+        let programs = programs.into_iter().map(Pattern::new).collect();
+        Probe { glob: Pattern::new(glob), programs, writes: !marks.is_empty() }
+    }
 }
 
 impl Habits {
     /// Compiles nothing yet.
     pub fn new(lists: Arc<ProfileLists>) -> Habits {
         let patterns = |globs: &[String]| globs.iter().map(|glob| Pattern::new(glob)).collect();
-        let quiet = lists.quiet.iter().map(|entry| split_quiet_entry(entry));
         Habits {
-            quiet: quiet
-                .map(|(programs, glob)| {
-                    (Pattern::new(glob), programs.into_iter().map(Pattern::new).collect())
-                })
-                .collect(),
+            quiet: lists.quiet.iter().map(|entry| Probe::new(entry)).collect(),
             build_caches: patterns(&lists.build_caches),
             replacing_programs: patterns(&lists.replacing_programs),
             lists,
@@ -43,21 +55,29 @@ impl Habits {
 
     /// Whether a refused access is a probe that the thread's program does well without.
     /// A glob with no slash is matched against the name of `hidden`, where the path left the view.
-    pub(super) fn is_quiet(&self, path: &Path, hidden: Option<&Path>, tid: u32) -> bool {
+    pub(super) fn is_quiet(
+        &self,
+        writes: bool,
+        path: &Path,
+        hidden: Option<&Path>,
+        tid: u32,
+    ) -> bool {
         let names = LazyCell::new(|| program_names(tid));
         let name = hidden.and_then(Path::file_name).map(Path::new);
-        self.quiet.iter().any(|(glob, programs)| {
-            let subject = if glob.text.starts_with(['/', '*']) && glob.text.contains('/') {
-                Some(path)
-            } else {
-                name
-            };
-            subject.is_some_and(|subject| {
-                glob.may_match(subject)
-                    && (programs.is_empty() || any_matches(programs, names.iter()))
-                    && glob.matches(subject)
-            })
-        })
+        self.quiet.iter().filter(|probe| probe.writes || !writes).any(
+            |Probe { glob, programs, .. }| {
+                let subject = if glob.text.starts_with(['/', '*']) && glob.text.contains('/') {
+                    Some(path)
+                } else {
+                    name
+                };
+                subject.is_some_and(|subject| {
+                    glob.may_match(subject)
+                        && (programs.is_empty() || any_matches(programs, names.iter()))
+                        && glob.matches(subject)
+                })
+            },
+        )
     }
 
     /// Whether any component of `relative` is the name of a build cache.

@@ -114,7 +114,7 @@ impl Monitor {
             return ruling;
         }
         match call {
-            Some(call) if trap.nr != libc::SYS_connect => self.rule_on_files(trap, &call),
+            Some(call) => self.rule_on_files(trap, &call),
             _ => self
                 .sockets
                 .on_call(trap)

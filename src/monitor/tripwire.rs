@@ -157,7 +157,7 @@ impl Skeleton {
             self.view.judge(Access::Read, &path).or_else(|| self.view.judge(Access::Read, first));
         let refusal = refusal.unwrap_or(Refusal::Outside);
         if !(self.view.locate(first).is_skeleton()
-            && scene.habits.is_quiet(&path, Some(first), tid))
+            && scene.habits.is_quiet(operation == "write", &path, Some(first), tid))
         {
             scene.denials.record(refusal.violation(operation, &path));
         }

@@ -93,14 +93,11 @@ pub(super) async fn launch(shared: &Arc<Shared>, job: Job) -> Result<Running, Er
         cwd: cwd.as_path().into(),
         terminal: job.terminal.is_some(),
     };
-    // A spare may have failed or died since it was ordered. The tool has not started then, so another is built.
-    let started = match shared.pool.take(&spec) {
-        Some(spare) => start(spare, &job, &run).await.ok(),
-        None => None,
-    };
-    let running = match started {
-        Some(running) => running,
-        None => start(shared.pool.order(shared, &spec)?, &job, &run).await?,
+    // A spare, or the spawner, may have died a moment ago. The tool has not started then, so another sandbox is built.
+    let first = shared.pool.take(&spec).map_or_else(|| shared.pool.order(shared, &spec), Ok)?;
+    let running = match start(first, &job, &run).await {
+        Ok(running) => running,
+        Err(_) => start(shared.pool.order(shared, &spec)?, &job, &run).await?,
     };
     Ok(Running { warnings: survey.warnings, ..running })
 }

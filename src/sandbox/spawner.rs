@@ -122,6 +122,11 @@ fn prepare() -> Result<Filters, Error> {
     let core = u64::from(piped)
         .min(nix::sys::resource::getrlimit(Resource::RLIMIT_CORE).map_or(0, |limits| limits.1));
     setrlimit(Resource::RLIMIT_CORE, core, core).step("turn off core dumps")?;
+    // Init holds a descriptor for each mount until it has attached them all.
+    let open_files = nix::sys::resource::getrlimit(Resource::RLIMIT_NOFILE);
+    open_files
+        .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most))
+        .step("raise the limit on open files")?;
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     nix::sys::prctl::set_name(c"paddockd").step("name the spawner")?;
     fork::reset_signals().and_then(|()| fork::reap_automatically(true)).step("reset signals")?;

@@ -7,11 +7,21 @@ use crate::support::*;
 /// A workspace with a denied file and folder, a read-only grant, and a folder that is granted nowhere.
 pub fn fenced(more: &str) -> Supervisor {
     let scratch = Scratch::new();
-    for file in ["workspace/.env", "workspace/keys/a", "workspace/plain", "library/notes", "elsewhere/secret"] {
+    for file in [
+        "workspace/.env",
+        "workspace/keys/a",
+        "workspace/plain",
+        "library/notes",
+        "elsewhere/secret",
+    ] {
         scratch.write(file, "content\n");
     }
     let files = r#"deniedPaths: ["${workspace}/.env", "${workspace}/keys", "${workspace}/later"], readOnlyPaths: ["$SCRATCH/library"]"#;
-    Supervisor::start_in(scratch, &format!("{{ security: {{ sandbox: {{ filesystem: {{ {files} }}, {more} }} }} }}"), &[])
+    Supervisor::start_in(
+        scratch,
+        &format!("{{ security: {{ sandbox: {{ filesystem: {{ {files} }}, {more} }} }} }}"),
+        &[],
+    )
 }
 
 /// Each command gives exactly one violation. `@` stands for the scratch folder, and an empty target for any.
@@ -22,7 +32,9 @@ fn each_gives(cases: &[(&str, &str, &str, &str)]) {
     for (command, rule, operation, target) in cases {
         let answer = supervisor.sh(&fill(command));
         let first = &answer["violations"][0];
-        let named = first["rule"] == *rule && first["operation"] == *operation && (target.is_empty() || first["target"] == fill(target));
+        let named = first["rule"] == *rule
+            && first["operation"] == *operation
+            && (target.is_empty() || first["target"] == fill(target));
         if !named || answer.violations().len() != 1 || first["hint"] == "" {
             failures.push(format!("{command}\n    {}", answer.0));
         }
@@ -59,7 +71,12 @@ fn paths_outside_the_view() {
         ("mkdir /paddock-new", outside, "write", "/paddock-new"),
         ("unlink @/elsewhere/secret", outside, "delete", "@/elsewhere/secret"),
         ("@/elsewhere/secret", outside, "execute", "@/elsewhere/secret"),
-        ("echo '#!@/elsewhere/secret -x' >s && chmod +x s && ./s", outside, "execute", "@/elsewhere/secret"),
+        (
+            "echo '#!@/elsewhere/secret -x' >s && chmod +x s && ./s",
+            outside,
+            "execute",
+            "@/elsewhere/secret",
+        ),
         ("cat /sys/kernel/notes", outside, "read", "/sys/kernel/notes"),
     ]);
 }
@@ -88,12 +105,37 @@ fn denied_and_read_only_paths() {
 #[test]
 fn sockets_and_system_calls() {
     each_gives(&[
-        ("python3 -c \"import socket; socket.create_server(('127.0.0.1', 8123))\"", "network.listen", "listen", ""),
-        ("python3 -c 'from socket import *; socket(AF_INET, SOCK_RAW, 1)'", "network.rawSocket", "socket", "raw socket"),
-        ("python3 -c 'from socket import *; socket(AF_PACKET, SOCK_RAW)'", "network.rawSocket", "socket", "packet socket"),
+        (
+            "python3 -c \"import socket; socket.create_server(('127.0.0.1', 8123))\"",
+            "network.listen",
+            "listen",
+            "",
+        ),
+        (
+            "python3 -c 'from socket import *; socket(AF_INET, SOCK_RAW, 1)'",
+            "network.rawSocket",
+            "socket",
+            "raw socket",
+        ),
+        (
+            "python3 -c 'from socket import *; socket(AF_PACKET, SOCK_RAW)'",
+            "network.rawSocket",
+            "socket",
+            "packet socket",
+        ),
         ("unshare -U true", "syscall", "call", "unshare"),
-        ("python3 -c 'import ctypes; ctypes.CDLL(None).ptrace(0, 0, 0, 0)'", "syscall", "call", "ptrace"),
-        ("python3 -c 'import ctypes; ctypes.CDLL(None).mount(0, 0, 0, 0, 0)'", "syscall", "call", "mount"),
+        (
+            "python3 -c 'import ctypes; ctypes.CDLL(None).ptrace(0, 0, 0, 0)'",
+            "syscall",
+            "call",
+            "ptrace",
+        ),
+        (
+            "python3 -c 'import ctypes; ctypes.CDLL(None).mount(0, 0, 0, 0, 0)'",
+            "syscall",
+            "call",
+            "mount",
+        ),
     ]);
 }
 
@@ -118,8 +160,14 @@ fn on_violation_decides_what_a_hidden_denial_does() {
     let command = "cat .env 2>/dev/null; echo went on";
     let reported = fenced("").sh(command);
     assert_eq!((&reported["success"], reported.stdout()), (&json!(true), "went on\n"));
-    assert_eq!(fenced("onViolation: 'fail'").sh(command).assert_error("sandbox_violation").stdout(), "went on\n");
-    assert_eq!(fenced("onViolation: 'kill'").sh(command).assert_error("sandbox_violation").stdout(), "");
+    assert_eq!(
+        fenced("onViolation: 'fail'").sh(command).assert_error("sandbox_violation").stdout(),
+        "went on\n"
+    );
+    assert_eq!(
+        fenced("onViolation: 'kill'").sh(command).assert_error("sandbox_violation").stdout(),
+        ""
+    );
 }
 
 #[test]
@@ -128,12 +176,18 @@ fn violations_are_counted_and_capped() {
     assert_eq!(supervisor.sh("cat .env .env .env")["violations"][0]["count"], 3);
     let flood = supervisor.sh("cat $(seq -f ../elsewhere/%g 300) 2>/dev/null");
     let targets = flood.violations();
-    assert!(targets.len() <= 100 && targets[0].1.ends_with("/1") && targets[targets.len() - 1].1.ends_with("/300"), "{targets:?}");
+    assert!(
+        targets.len() <= 100
+            && targets[0].1.ends_with("/1")
+            && targets[targets.len() - 1].1.ends_with("/300"),
+        "{targets:?}"
+    );
 }
 
 #[test]
 fn a_command_that_is_not_in_the_view_says_what_to_do() {
-    let answer = Supervisor::start("{}").tool("execute_command", json!({ "argv": ["paddock-absent"] }));
+    let answer =
+        Supervisor::start("{}").tool("execute_command", json!({ "argv": ["paddock-absent"] }));
     assert_eq!(answer.assert_error("command_failed")["output"]["exitCode"], 127);
     assert!(answer.stderr().contains("filesystem.readOnlyPaths"), "{}", answer.stderr());
 }

@@ -12,20 +12,32 @@ use crate::support::*;
 fn a_tool_starts_with_nothing() {
     let careless = "trap '' USR1 HUP; exec 7</dev/null; export SUPERVISORS=own; exec \"$@\"";
     let supervisor = Supervisor::start_in(Scratch::new(), "{}", &["sh", "-c", careless, "sh"]);
-    let status = supervisor.tool("execute_command", json!({ "argv": ["cat", "/proc/self/status"] }));
-    let field = |name: &str| status.stdout().lines().find_map(|line| line.strip_prefix(name)).unwrap().trim().to_owned();
+    let status =
+        supervisor.tool("execute_command", json!({ "argv": ["cat", "/proc/self/status"] }));
+    let field = |name: &str| {
+        status.stdout().lines().find_map(|line| line.strip_prefix(name)).unwrap().trim().to_owned()
+    };
     assert_eq!(field("Uid:"), ["1879048192"; 4].join("\t"));
-    assert_eq!([field("Gid:"), field("Groups:"), field("NoNewPrivs:"), field("Seccomp:")], [&*field("Uid:"), "", "1", "2"]);
+    assert_eq!(
+        [field("Gid:"), field("Groups:"), field("NoNewPrivs:"), field("Seccomp:")],
+        [&*field("Uid:"), "", "1", "2"]
+    );
     for set in ["CapInh:", "CapPrm:", "CapEff:", "CapBnd:", "CapAmb:", "SigBlk:", "SigIgn:"] {
         assert_eq!(field(set), "0000000000000000", "{set}");
     }
-    assert_eq!(supervisor.sh("ulimit -Hc; ls /proc/$$/fd; true").assert_clean().stdout(), "0\n0\n1\n2\n");
+    assert_eq!(
+        supervisor.sh("ulimit -Hc; ls /proc/$$/fd; true").assert_clean().stdout(),
+        "0\n0\n1\n2\n"
+    );
     let env = run(supervisor.paddock(&["run", "--", "env"]).env("CLIENTS", "own"));
-    let names: Vec<_> = env.stdout.lines().filter_map(|line| Some(line.split_once('=')?.0)).collect();
+    let names: Vec<_> =
+        env.stdout.lines().filter_map(|line| Some(line.split_once('=')?.0)).collect();
     assert_eq!(names, ["HOME", "LANG", "PATH", "TERM", "TMPDIR", "USER"]);
-    let kinds = ["mnt", "pid", "net", "ipc", "uts", "cgroup"].map(|kind| format!("/proc/self/ns/{kind}"));
+    let kinds =
+        ["mnt", "pid", "net", "ipc", "uts", "cgroup"].map(|kind| format!("/proc/self/ns/{kind}"));
     let inside = supervisor.sh(&format!("readlink {}", kinds.join(" ")));
-    let is_new = |(inside, kind): (&str, &String)| std::fs::read_link(kind).unwrap().as_os_str() != inside;
+    let is_new =
+        |(inside, kind): (&str, &String)| std::fs::read_link(kind).unwrap().as_os_str() != inside;
     assert_eq!(inside.stdout().lines().zip(&kinds).filter(|&pair| is_new(pair)).count(), 6);
 }
 
@@ -48,15 +60,22 @@ fn a_tool_reaches_a_host_socket_only_in_a_grant() {
     let supervisor = Supervisor::start("{}");
     let name = format!("paddock-test-{}", supervisor.pid());
     let paths = ["workspace/door", "door"].map(|path| supervisor.scratch.at(path));
-    let _abstract = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+    let _abstract =
+        UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
     let _listeners = paths.each_ref().map(|path| {
         let listener = UnixListener::bind(path).unwrap();
         std::os::unix::fs::chown(path, Some(USER), None).unwrap();
         listener
     });
-    let connect = |address: &str| supervisor.sh(&format!("python3 -c \"import socket; socket.socket(socket.AF_UNIX).connect('{address}')\""));
+    let connect = |address: &str| {
+        supervisor.sh(&format!(
+            "python3 -c \"import socket; socket.socket(socket.AF_UNIX).connect('{address}')\""
+        ))
+    };
     connect(&paths[0]).assert_clean();
-    connect(&paths[1]).assert_error("sandbox_violation").assert_violation("filesystem.outside", &paths[1]);
+    connect(&paths[1])
+        .assert_error("sandbox_violation")
+        .assert_violation("filesystem.outside", &paths[1]);
     connect(&format!("\\0{name}")).assert_error("command_failed");
 }
 
@@ -74,7 +93,10 @@ fn a_tool_cannot_make_a_setuid_file() {
     ] {
         supervisor.sh(command).assert_error("sandbox_violation").assert_rule("syscall");
     }
-    let modes: Vec<_> = std::fs::read_dir(&supervisor.workspace).unwrap().map(|entry| entry.unwrap().metadata().unwrap().mode()).collect();
+    let modes: Vec<_> = std::fs::read_dir(&supervisor.workspace)
+        .unwrap()
+        .map(|entry| entry.unwrap().metadata().unwrap().mode())
+        .collect();
     assert_eq!(modes, [0o100755]);
 }
 
@@ -86,21 +108,40 @@ fn a_tool_cannot_put_input_into_a_terminal() {
         supervisor.tool("execute_command", json!({ "argv": ["python3", "-c", code], "pty": true }))
     };
     ioctl("TIOCGWINSZ").assert_clean();
-    ioctl("TIOCSTI").assert_error("sandbox_violation").assert_violation("syscall", "ioctl(TIOCSTI)");
+    ioctl("TIOCSTI")
+        .assert_error("sandbox_violation")
+        .assert_violation("syscall", "ioctl(TIOCSTI)");
     supervisor.sh("echo x >/dev/tty").assert_error("command_failed");
 }
 
 /// An outer filter makes one of the set-up's system calls fail.
 #[test]
 fn a_layer_that_fails_aborts_the_call() {
-    for (call, step) in [(libc::SYS_landlock_restrict_self, "Landlock"), (libc::SYS_setresuid, "become uid"), (libc::SYS_move_mount, "view")] {
+    for (call, step) in [
+        (libc::SYS_landlock_restrict_self, "Landlock"),
+        (libc::SYS_setresuid, "become uid"),
+        (libc::SYS_move_mount, "view"),
+    ] {
         let broken = move || {
-            let (arch, refuse) = (std::env::consts::ARCH.try_into().unwrap(), seccompiler::SeccompAction::Errno(libc::EPERM as u32));
-            let filter = seccompiler::SeccompFilter::new([(call, vec![])].into(), seccompiler::SeccompAction::Allow, refuse, arch);
-            seccompiler::apply_filter(&seccompiler::BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+            let (arch, refuse) = (
+                std::env::consts::ARCH.try_into().unwrap(),
+                seccompiler::SeccompAction::Errno(libc::EPERM as u32),
+            );
+            let filter = seccompiler::SeccompFilter::new(
+                [(call, vec![])].into(),
+                seccompiler::SeccompAction::Allow,
+                refuse,
+                arch,
+            );
+            seccompiler::apply_filter(&seccompiler::BpfProgram::try_from(filter.unwrap()).unwrap())
+                .unwrap();
             let supervisor = Supervisor::start("{}");
             let answer = supervisor.sh("touch ran");
-            assert!(answer.assert_error("sandbox_unavailable").message().contains(step), "{}", answer.0);
+            assert!(
+                answer.assert_error("sandbox_unavailable").message().contains(step),
+                "{}",
+                answer.0
+            );
             assert_eq!(supervisor.scratch.read("workspace/ran"), None);
         };
         std::thread::spawn(broken).join().unwrap();
@@ -124,7 +165,10 @@ fn nothing_outlives_its_call() {
     client.release(&id);
     assert_eq!(processes_with(&marker), [0; 0], "after exit");
 
-    let (mut client, id, _) = stubborn(&supervisor, json!({ "resources": { "maxExecutionTime": scaled(2.0).as_millis() as u64 } }));
+    let (mut client, id, _) = stubborn(
+        &supervisor,
+        json!({ "resources": { "maxExecutionTime": scaled(2.0).as_millis() as u64 } }),
+    );
     client.result(&id).assert_rule("resources.maxExecutionTime");
     assert_eq!(processes_with(&marker), [0; 0], "after the time limit");
 
@@ -149,8 +193,11 @@ fn nothing_outlives_the_supervisor() {
         std::thread::sleep(scaled(f64::from(delay) / 1000.0));
         let family = descendants(pid);
         supervisor.signal(Signal::SIGKILL);
-        let is_dead = |pid: &i32| status_field(*pid, "State").is_none_or(|state| state.starts_with('Z'));
-        wait_until("the end of every helper and tool", || family.iter().all(is_dead) && processes_with(&marker).is_empty());
+        let is_dead =
+            |pid: &i32| status_field(*pid, "State").is_none_or(|state| state.starts_with('Z'));
+        wait_until("the end of every helper and tool", || {
+            family.iter().all(is_dead) && processes_with(&marker).is_empty()
+        });
         supervisor.restart();
         wait_until("the sweep of its cgroups", || cgroups_of(pid).is_empty());
     }
@@ -166,7 +213,10 @@ fn the_spawners_death_harms_no_call() {
     let mut client = supervisor.connect();
     for round in 0..3 {
         let held = client.hold(json!({}));
-        let spawner = descendants(supervisor.pid()).into_iter().find(|pid| processes_with("__spawner").contains(pid)).unwrap();
+        let spawner = descendants(supervisor.pid())
+            .into_iter()
+            .find(|pid| processes_with("__spawner").contains(pid))
+            .unwrap();
         kill(Pid::from_raw(spawner), Signal::SIGKILL).unwrap();
         let workspace = supervisor.scratch.dir(format!("new-{round}"));
         client.call(with(shell("true"), json!({ "workspace": workspace }))).assert_clean();
@@ -179,7 +229,11 @@ fn a_killed_init_is_paddocks_failure_and_not_the_commands() {
     let supervisor = Supervisor::start("{}");
     let (mut client, id, marker) = stubborn(&supervisor, json!({}));
     let is_init = |pid: &i32| status_field(*pid, "NSpid").is_some_and(|ids| ids.ends_with("\t1"));
-    kill(Pid::from_raw(descendants(supervisor.pid()).into_iter().find(is_init).unwrap()), Signal::SIGKILL).unwrap();
+    kill(
+        Pid::from_raw(descendants(supervisor.pid()).into_iter().find(is_init).unwrap()),
+        Signal::SIGKILL,
+    )
+    .unwrap();
     client.result(&id).assert_error("sandbox_unavailable");
     assert_eq!(processes_with(&marker), [0; 0]);
     supervisor.sh("true").assert_clean();
@@ -189,7 +243,10 @@ fn a_killed_init_is_paddocks_failure_and_not_the_commands() {
 fn a_workspace_removed_in_mid_call_fails_only_that_call() {
     let supervisor = Supervisor::start("{}");
     let mut client = supervisor.connect();
-    let id = client.start(supervisor.in_workspace(with(shell("echo in; read line; touch file"), json!({ "stream": true }))));
+    let id = client.start(
+        supervisor
+            .in_workspace(with(shell("echo in; read line; touch file"), json!({ "stream": true }))),
+    );
     client.read_until(&id, "in");
     std::fs::remove_dir(&supervisor.workspace).unwrap();
     assert_eq!(client.release(&id).assert_error("command_failed").violations(), []);

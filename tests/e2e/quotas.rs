@@ -9,7 +9,10 @@ fn limited(resources: &str) -> Supervisor {
 }
 
 fn assert_stopped(answer: &Answer, rule: &str) {
-    assert_eq!(answer.assert_error("sandbox_violation").message(), answer.assert_rule(rule)["message"]);
+    assert_eq!(
+        answer.assert_error("sandbox_violation").message(),
+        answer.assert_rule(rule)["message"]
+    );
     assert_eq!(answer.violations().len(), 1, "{}", answer.0);
     assert!(answer.stdout().starts_with("before\n"), "{}", answer.0);
 }
@@ -26,10 +29,19 @@ fn time() {
 #[test]
 fn memory() {
     let supervisor = limited("maxMemory: '48MB'");
-    let take = |megabytes: u32| format!("dd if=/dev/zero of=/dev/null bs={megabytes}M count=1 2>/dev/null");
-    assert_stopped(&supervisor.sh(&format!("echo before; {}; true", take(96))), "resources.maxMemory");
-    assert_stopped(&supervisor.sh("echo before; head -c 96M /dev/zero >/tmp/file"), "resources.maxMemory");
-    let peak = supervisor.sh(&take(16)).assert_clean()["usage"]["peakMemoryBytes"].as_u64().unwrap();
+    let take = |megabytes: u32| {
+        format!("dd if=/dev/zero of=/dev/null bs={megabytes}M count=1 2>/dev/null")
+    };
+    assert_stopped(
+        &supervisor.sh(&format!("echo before; {}; true", take(96))),
+        "resources.maxMemory",
+    );
+    assert_stopped(
+        &supervisor.sh("echo before; head -c 96M /dev/zero >/tmp/file"),
+        "resources.maxMemory",
+    );
+    let peak =
+        supervisor.sh(&take(16)).assert_clean()["usage"]["peakMemoryBytes"].as_u64().unwrap();
     assert!((16 << 20..=48 << 20).contains(&peak), "{peak}");
     // The page cache gives way, and a kill from elsewhere is not the quota's doing.
     supervisor.sh("head -c 64M /dev/zero >file").assert_clean();
@@ -50,14 +62,19 @@ fn file_size() {
         ("echo more | cat >>big", "big"),
     ] {
         let target = supervisor.scratch.at(&format!("workspace/{file}"));
-        supervisor.sh(&format!("({command}) 2>/dev/null; true")).assert_violation("resources.maxFileSize", &target);
+        supervisor
+            .sh(&format!("({command}) 2>/dev/null; true"))
+            .assert_violation("resources.maxFileSize", &target);
     }
-    supervisor.sh("head -c 1000K /dev/zero >small && cat big >/dev/null && exec 3<>big").assert_clean();
+    supervisor
+        .sh("head -c 1000K /dev/zero >small && cat big >/dev/null && exec 3<>big")
+        .assert_clean();
 }
 
 #[test]
 fn output() {
-    let answer = limited("maxOutputSize: '64KB'").sh("echo before; head -c 50M /dev/zero | tr '\\0' x");
+    let answer =
+        limited("maxOutputSize: '64KB'").sh("echo before; head -c 50M /dev/zero | tr '\\0' x");
     assert_stopped(&answer, "resources.maxOutputSize");
     assert_eq!((answer.stdout().len(), &answer["output"]["truncated"]), (64 << 10, &json!(true)));
 }
@@ -65,7 +82,9 @@ fn output() {
 #[test]
 fn processes() {
     let supervisor = limited("maxProcesses: 8");
-    let start = |count: u32| format!("echo before; i=0; while [ $i -lt {count} ]; do sleep 60 & i=$((i+1)); done");
+    let start = |count: u32| {
+        format!("echo before; i=0; while [ $i -lt {count} ]; do sleep 60 & i=$((i+1)); done")
+    };
     supervisor.sh(&start(7)).assert_clean();
     assert_stopped(&supervisor.sh(&start(8)), "resources.maxProcesses");
 }
@@ -73,7 +92,10 @@ fn processes() {
 /// A bound that no load on the machine can break: the kernel gives the call a tenth of each period at most.
 #[test]
 fn cpu() {
-    let usage = limited("maxCpu: 0.1").sh("timeout 2 sh -c 'while :; do :; done'; true").assert_clean()["usage"].clone();
+    let usage = limited("maxCpu: 0.1")
+        .sh("timeout 2 sh -c 'while :; do :; done'; true")
+        .assert_clean()["usage"]
+        .clone();
     let (cpu, wall) = (usage["cpuMs"].as_u64().unwrap(), usage["wallMs"].as_u64().unwrap());
     assert!(cpu > 0 && cpu < wall / 4, "{usage}");
 }

@@ -11,11 +11,19 @@ use crate::support::*;
 fn a_denied_file_stays_denied_by_every_route() {
     let supervisor = fenced("");
     let denied = supervisor.scratch.at("workspace/.env");
-    for route in ["ln -sf F s && cat s", "mkdir -p d && cat d/../F", "cat /proc/self/root$PWD/F", "ln -f F h && cat h"] {
+    for route in [
+        "ln -sf F s && cat s",
+        "mkdir -p d && cat d/../F",
+        "cat /proc/self/root$PWD/F",
+        "ln -f F h && cat h",
+    ] {
         let answer = supervisor.sh(&route.replace('F', ".env"));
         assert_eq!(answer.stdout(), "", "{route}");
         answer.assert_violation("filesystem.denied", &denied);
-        assert_eq!(supervisor.sh(&route.replace('F', "plain")).assert_clean().stdout(), "content\n");
+        assert_eq!(
+            supervisor.sh(&route.replace('F', "plain")).assert_clean().stdout(),
+            "content\n"
+        );
         supervisor.sh("rm -f s h");
         let _ = std::fs::remove_file(supervisor.workspace.join("s"));
     }
@@ -31,10 +39,18 @@ fn the_way_to_a_denied_file_cannot_be_moved() {
     scratch.write("workspace/app/config/key", "content");
     scratch.write("workspace/real/token", "content");
     symlink("real", scratch.at("workspace/alias")).unwrap();
-    let files = "deniedPaths: ['${workspace}/app/config/key', '${workspace}/alias/token'], delete: 'allow'";
-    let supervisor = Supervisor::start_in(scratch, &format!("{{ security: {{ sandbox: {{ filesystem: {{ {files} }} }} }} }}"), &[]);
-    supervisor.sh("mv app moved").assert_violation("filesystem.denied", &supervisor.scratch.at("workspace/app"));
-    let moves = "w=/proc/$$/cwd; mv $w/app $w/a || mv $w/app/config $w/c || mv $w/real $w/r || rm $w/alias";
+    let files =
+        "deniedPaths: ['${workspace}/app/config/key', '${workspace}/alias/token'], delete: 'allow'";
+    let supervisor = Supervisor::start_in(
+        scratch,
+        &format!("{{ security: {{ sandbox: {{ filesystem: {{ {files} }} }} }} }}"),
+        &[],
+    );
+    supervisor
+        .sh("mv app moved")
+        .assert_violation("filesystem.denied", &supervisor.scratch.at("workspace/app"));
+    let moves =
+        "w=/proc/$$/cwd; mv $w/app $w/a || mv $w/app/config $w/c || mv $w/real $w/r || rm $w/alias";
     assert_eq!(supervisor.sh(moves)["success"], false);
     assert_eq!(supervisor.sh("cat app/config/key real/token alias/token").stdout(), "");
     supervisor.sh("touch f && python3 -c \"import os; os.rename('f', 'app/config/f'); os.link('app/config/f', 'g')\"").assert_clean();
@@ -49,7 +65,10 @@ fn a_call_is_stopped_when_the_host_replaces_a_denied_file() {
         let fresh = supervisor.scratch.write("workspace/fresh", "new content");
         std::fs::rename(fresh, supervisor.workspace.join(name)).unwrap();
         let answer = client.result(&id);
-        answer.assert_error("sandbox_violation").assert_violation("filesystem.denied", &supervisor.scratch.at(&format!("workspace/{name}")));
+        answer.assert_error("sandbox_violation").assert_violation(
+            "filesystem.denied",
+            &supervisor.scratch.at(&format!("workspace/{name}")),
+        );
     }
 }
 
@@ -58,7 +77,11 @@ const REPOSITORY: &str = "git init -q . && git -c user.name=T -c user.email=t@ex
 #[test]
 fn protect_git_keeps_hooks_and_config() {
     let supervisor = Supervisor::start("{}");
-    supervisor.sh(&format!("{REPOSITORY} && mkdir -p near a/b/far && git init -q near && git init -q a/b/far")).assert_clean();
+    supervisor
+        .sh(&format!(
+            "{REPOSITORY} && mkdir -p near a/b/far && git init -q near && git init -q a/b/far"
+        ))
+        .assert_clean();
     for (command, target) in [
         ("echo x >.git/hooks/pre-commit", ".git/hooks/pre-commit"),
         ("git config core.pager x", ".git/config"),
@@ -68,7 +91,10 @@ fn protect_git_keeps_hooks_and_config() {
         ("echo x >a/b/far/.git/hooks/post-merge", "a/b/far/.git/hooks/post-merge"),
     ] {
         let answer = supervisor.sh(command);
-        let violation = answer.assert_violation("filesystem.readOnly", &supervisor.scratch.at(&format!("workspace/{target}")));
+        let violation = answer.assert_violation(
+            "filesystem.readOnly",
+            &supervisor.scratch.at(&format!("workspace/{target}")),
+        );
         assert!(violation["hint"].as_str().unwrap().contains("protectGit"), "{command}");
     }
     let unseen = "w=/proc/$$/cwd/.git; (echo x >>$w/config) || (echo x >$w/hooks/h) || mv $w /proc/$$/cwd/old";
@@ -82,7 +108,11 @@ fn protect_git_keeps_hooks_and_config() {
 fn git_status_in_a_read_only_workspace_is_no_violation() {
     let supervisor = Supervisor::start("{}");
     supervisor.sh(&format!("{REPOSITORY} && echo 1 >f && git add f && touch f")).assert_clean();
-    let call = |line: &str| supervisor.connect().call(supervisor.in_workspace(with(shell(line), json!({ "workspaceAccess": "ro" }))));
+    let call = |line: &str| {
+        supervisor
+            .connect()
+            .call(supervisor.in_workspace(with(shell(line), json!({ "workspaceAccess": "ro" }))))
+    };
     assert_eq!(call("git status --short").assert_clean().stdout(), "A  f\n");
     call("git rm -q --cached f").assert_rule("filesystem.readOnly");
 }
@@ -94,22 +124,44 @@ fn keys_in_the_owners_home_stay_denied() {
     for file in [".ssh/id_test", ".aws/credentials", ".gnupg/ring", "notes"] {
         scratch.write(&format!("workspace/{file}"), "content");
     }
-    let accounts = scratch.write("passwd", format!("root:x:0:0::/root:/bin/sh\nsomeone:x:{USER}:{USER}::{}:/bin/sh\n", home.display()));
+    let accounts = scratch.write(
+        "passwd",
+        format!("root:x:0:0::/root:/bin/sh\nsomeone:x:{USER}:{USER}::{}:/bin/sh\n", home.display()),
+    );
     let prepare = format!("mount --bind {} /etc/passwd && exec \"$@\"", accounts.display());
-    let supervisor = Supervisor::start_in(scratch, "{}", &["unshare", "-m", "sh", "-c", &prepare, "sh"]);
+    let supervisor =
+        Supervisor::start_in(scratch, "{}", &["unshare", "-m", "sh", "-c", &prepare, "sh"]);
     let answer = supervisor.sh("cat .ssh/id_test .aws/credentials .gnupg/ring notes");
     assert_eq!(answer.stdout(), "content");
-    assert_eq!(answer.violations().iter().map(|found| found.0).collect::<Vec<_>>(), ["filesystem.denied"; 3]);
+    assert_eq!(
+        answer.violations().iter().map(|found| found.0).collect::<Vec<_>>(),
+        ["filesystem.denied"; 3]
+    );
 }
 
 #[test]
 fn paddocks_own_files_are_out_of_reach_inside_a_grant() {
     let supervisor = Supervisor::start("{ /* content */ }");
-    std::fs::set_permissions(&supervisor.socket, std::os::unix::fs::PermissionsExt::from_mode(0o666)).unwrap();
-    let call = |line: &str| supervisor.connect().call(with(shell(line), json!({ "workspace": supervisor.scratch.path() })));
+    std::fs::set_permissions(
+        &supervisor.socket,
+        std::os::unix::fs::PermissionsExt::from_mode(0o666),
+    )
+    .unwrap();
+    let call = |line: &str| {
+        supervisor
+            .connect()
+            .call(with(shell(line), json!({ "workspace": supervisor.scratch.path() })))
+    };
     call("touch beside").assert_clean();
-    let connect = "python3 -c \"import socket; socket.socket(socket.AF_UNIX).connect('paddock.sock')\"";
-    for command in ["cat policy.json5", "echo x >policy.json5", "ls state", "mv state moved", connect] {
-        assert_eq!(call(command).assert_error("sandbox_violation").violations()[0].0, "filesystem.denied", "{command}");
+    let connect =
+        "python3 -c \"import socket; socket.socket(socket.AF_UNIX).connect('paddock.sock')\"";
+    for command in
+        ["cat policy.json5", "echo x >policy.json5", "ls state", "mv state moved", connect]
+    {
+        assert_eq!(
+            call(command).assert_error("sandbox_violation").violations()[0].0,
+            "filesystem.denied",
+            "{command}"
+        );
     }
 }

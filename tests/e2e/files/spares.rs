@@ -6,7 +6,10 @@ use crate::support::*;
 /// Makes a call, and waits until the sandbox for the next one stands ready: a tool process that has its filters.
 fn with_spare(supervisor: &Supervisor) {
     supervisor.sh("true").assert_clean();
-    let filtered = |pid: &i32| status_field(*pid, "Seccomp_filters").is_some_and(|count| count.parse::<u32>().unwrap() >= 3);
+    let filtered = |pid: &i32| {
+        status_field(*pid, "Seccomp_filters")
+            .is_some_and(|count| count.parse::<u32>().unwrap() >= 3)
+    };
     wait_until("a spare", || descendants(supervisor.pid()).iter().any(filtered));
 }
 
@@ -35,10 +38,15 @@ fn a_grant_replaced_since_shows_the_new_folder() {
 fn a_policy_changed_since_holds() {
     let supervisor = fenced("");
     with_spare(&supervisor);
-    supervisor.reload("{ security: { sandbox: { filesystem: { deniedPaths: ['${workspace}/plain'] } } } }");
+    supervisor.reload(
+        "{ security: { sandbox: { filesystem: { deniedPaths: ['${workspace}/plain'] } } } }",
+    );
     let answer = supervisor.sh("cat plain .env ../library/notes");
     assert_eq!(answer.stdout(), "content\n");
-    assert_eq!(answer.violations().iter().map(|found| found.0).collect::<Vec<_>>(), ["filesystem.denied", "filesystem.outside"]);
+    assert_eq!(
+        answer.violations().iter().map(|found| found.0).collect::<Vec<_>>(),
+        ["filesystem.denied", "filesystem.outside"]
+    );
 }
 
 #[test]
@@ -49,7 +57,9 @@ fn a_mount_made_since_is_shown() {
     let supervisor = Supervisor::start_in(scratch, "{}", &["unshare", "-m"]);
     with_spare(&supervisor);
     let mut mount = std::process::Command::new("nsenter");
-    mount.args(["-m", "-t", &supervisor.pid().to_string(), "mount", "--bind"]).args([source, target]);
+    mount
+        .args(["-m", "-t", &supervisor.pid().to_string(), "mount", "--bind"])
+        .args([source, target]);
     assert_eq!(run(&mut mount).code, 0);
     assert_eq!(supervisor.sh("cat point/file").assert_clean().stdout(), "mounted");
 }
@@ -59,7 +69,8 @@ fn no_sandbox_is_used_twice() {
     let supervisor = Supervisor::start("{}");
     for _ in 0..3 {
         with_spare(&supervisor);
-        let answer = supervisor.sh("echo $$; find /tmp /dev/shm ~ -mindepth 1; touch /tmp/a /dev/shm/b ~/c");
+        let answer =
+            supervisor.sh("echo $$; find /tmp /dev/shm ~ -mindepth 1; touch /tmp/a /dev/shm/b ~/c");
         assert_eq!(answer.assert_clean().stdout(), "2\n");
     }
 }
