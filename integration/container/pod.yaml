@@ -17,7 +17,7 @@ spec:
         seccompProfile: { type: Unconfined }
         capabilities:
           drop: [ALL]
-          add: [CHOWN, DAC_OVERRIDE, FOWNER, KILL, NET_ADMIN, NET_BIND_SERVICE, SETFCAP, SETGID, SETPCAP, SETUID, SYS_ADMIN, SYS_CHROOT, SYS_PTRACE]
+          add: [CHOWN, DAC_OVERRIDE, FOWNER, KILL, NET_ADMIN, NET_BIND_SERVICE, SETFCAP, SETGID, SETPCAP, SETUID, SYS_ADMIN, SYS_PTRACE]
       resources:
         limits:
           # Use the name that your cluster's FUSE device plugin advertises.

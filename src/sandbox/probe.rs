@@ -27,7 +27,7 @@ pub struct Probe {
     pub result: Result<String, (String, String)>,
 }
 
-const NEEDED: [Capability; 10] = [
+const NEEDED: [Capability; 11] = [
     Capability::CAP_SYS_ADMIN,
     Capability::CAP_SETUID,
     Capability::CAP_SETGID,
@@ -38,6 +38,7 @@ const NEEDED: [Capability; 10] = [
     Capability::CAP_KILL,
     Capability::CAP_SYS_PTRACE,
     Capability::CAP_NET_ADMIN,
+    Capability::CAP_NET_BIND_SERVICE,
 ];
 
 /// Tries each layer.
