@@ -66,7 +66,7 @@ fn the_single_agent_policy_is_enforced() {
     let policy =
         policy.replace("\"/home/", "\"$SCRATCH/home/").replace("\"/tmp/", "\"$SCRATCH/tmp/");
     let internet = Internet::start();
-    std::fs::write(internet.www("page"), "served").unwrap();
+    internet.scratch.write("www/page", "served");
     let paddock = internet.supervisor_in(scratch, &policy);
     let at = |path| paddock.scratch.at(path);
     let chat = Chat::new(&paddock, json!({"workspace": at("home/user")}));
