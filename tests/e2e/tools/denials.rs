@@ -112,10 +112,40 @@ fn strict_reports_a_write_to_an_ungranted_workspace() {
 #[test]
 fn globs_that_match_past_their_bound_refuse_the_call() {
     let paddock = Supervisor::with_sandbox("filesystem: { deniedPaths: ['**/*.key'] }");
-    for n in 0..1000 { paddock.scratch.write(&format!("workspace/{n}.key"), "k"); }
-    assert_only(&read(&paddock, "999.key"), "filesystem.denied", &paddock.scratch.at("workspace/999.key"));
+    for n in 0..1000 {
+        paddock.scratch.write(&format!("workspace/{n}.key"), "k");
+    }
+    assert_only(
+        &read(&paddock, "999.key"),
+        "filesystem.denied",
+        &paddock.scratch.at("workspace/999.key"),
+    );
     paddock.scratch.write("workspace/one-more.key", "k");
     let refused = paddock.sh("true");
     refused.assert_error("sandbox_violation").assert_rule("filesystem.denied");
     assert!(refused.message().contains("1000") && refused["output"].is_null(), "{}", refused.0);
+}
+
+#[test]
+fn the_tools_respect_a_repositorys_hooks_and_config() {
+    let paddock = Supervisor::start("{}");
+    for repository in [".git", "a/b/c/d/e/.git"] {
+        paddock.scratch.write(&format!("workspace/{repository}/config"), "old");
+        paddock.scratch.dir(format!("workspace/{repository}/hooks"));
+        for name in ["config", "hooks/pre-commit", "commondir"] {
+            let target = paddock.scratch.at(&format!("workspace/{repository}/{name}"));
+            assert_only(&write(&paddock, &target, "x"), "filesystem.readOnly", &target);
+        }
+        assert_eq!(names(paddock.workspace.join(repository)), ["config", "hooks"]);
+        write(&paddock, &format!("{repository}/description"), "x").assert_clean();
+    }
+}
+
+#[test]
+fn a_denied_file_that_does_not_exist_yet_cannot_be_written() {
+    let paddock = Supervisor::with_sandbox("filesystem: { deniedPaths: ['${workspace}/later'] }");
+    let target = paddock.scratch.at("workspace/later");
+    assert_only(&write(&paddock, "later", "x"), "filesystem.denied", &target);
+    assert!(names(&paddock.workspace).is_empty());
+    write(&paddock, "later.txt", "x").assert_clean();
 }
