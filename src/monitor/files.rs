@@ -95,7 +95,8 @@ impl Monitor {
         {
             // A read-only mount does not stop a write to a device or a pipe, and no folder can be opened for one.
             let is_file = found.kind().is_none_or(|kind| kind == FileType::RegularFile)
-                || flags & UNNAMED != 0;
+                // A built-in tool is refused when it names the file, so that the report has that name.
+                || (flags & UNNAMED != 0 && !self.builtin);
             return match refusal {
                 Refusal::Denied(_) | Refusal::ReadOnly(_) if is_file => {
                     Err(self.refuse(trap, Access::Write, path, &refusal))

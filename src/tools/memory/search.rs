@@ -24,10 +24,13 @@ const MAX_FILE: u64 = 16 << 20;
 /// A paragraph is cut at the first line end past this.
 const PASSAGE: usize = 2000;
 
+/// Best first, then newest first, then as found.
+type Rank = (Reverse<u32>, Reverse<String>, u64);
+
 struct Search {
     query: Query,
-    /// Best first, then newest first; with each one's size as JSON.
-    best: BTreeMap<(Reverse<u32>, Reverse<String>, u64), (Value, usize)>,
+    /// With each one's size as JSON.
+    best: BTreeMap<Rank, (Value, usize)>,
     bytes: usize,
     budget: usize,
     matches: u64,
