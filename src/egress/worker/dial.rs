@@ -4,7 +4,8 @@ use std::io;
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nix::errno::Errno;
@@ -30,12 +31,9 @@ pub fn dial(route: Arc<Route>) -> Dialling {
     let connect = async move {
         let stream = match &route.way {
             Way::Direct(addresses) => first_to_answer(addresses).await?,
-            Way::Proxy(proxy, to) => tunnel(proxy, to).await.inspect_err(|error| {
-                eprintln!(
-                    "paddockd: egress worker: cannot reach {to} through the proxy {}: {error}",
-                    proxy.server
-                );
-            })?,
+            Way::Proxy(proxy, to) => {
+                tunnel(proxy, to).await.inspect_err(|error| log_failure(proxy, to, error))?
+            }
         };
         sockopt::set_socket_keepalive(&stream, true)?;
         sockopt::set_tcp_keepidle(&stream, KEEP_ALIVE)?;
@@ -112,5 +110,17 @@ async fn tunnel(proxy: &Proxy, to: &Destination) -> io::Result<TcpStream> {
             Err(io::Error::other(format!("it answered {status}")))
         }
         _ => Err(io::Error::other("its answer is not HTTP")),
+    }
+}
+
+/// Tells the operator, at most once a second, since a tool can fail as often as it likes.
+fn log_failure(proxy: &Proxy, to: &Destination, error: &io::Error) {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    if LAST.swap(now, Relaxed) != now {
+        eprintln!(
+            "paddockd: egress worker: cannot reach {to} through the proxy {}: {error}",
+            proxy.server
+        );
     }
 }

@@ -170,3 +170,17 @@ print(len(held)); open('full', 'w'); wait_for('stop')",
     wait_until("the worker has closed the call's sockets", || descriptors(pid) <= idle);
     assert!(peak_megabytes(pid) < 100);
 }
+
+#[test]
+fn a_flood_of_destinations_stops_at_the_limit() {
+    let internet = Internet::start();
+    let paddock = with_network(&internet, r#"allowedHosts: ["2001:db8::/64:7"]"#);
+    let script = format!(
+        "print([outcome(lambda: dial('2001:db8::%x' % (n + 1), 7)) for n in range({} + 2)].count('ok'))",
+        limits::DESTINATIONS
+    );
+    let answer = python(&paddock, &script);
+    assert_eq!(answer.stdout(), format!("{}\n", limits::DESTINATIONS));
+    assert_eq!(answer["hosts"].as_array().unwrap().len(), limits::DESTINATIONS);
+    answer.assert_violation("network.host", "[2001:db8::402]:7");
+}

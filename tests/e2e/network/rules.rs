@@ -168,3 +168,14 @@ fn an_upstream_proxy_carries_what_the_policy_allows() {
         wrong.log()
     );
 }
+
+#[test]
+fn a_refusal_by_the_worker_ends_the_call_under_kill() {
+    let internet = Internet::start();
+    let paddock =
+        internet.supervisor(r#"onViolation: "kill", network: { deniedHosts: ["denied.test"] }"#);
+    let answer = paddock
+        .sh("curl -sS http://web.test; curl -H 'Host: denied.test' http://web.test; sleep 600");
+    assert_refused(&answer, "network.host", "denied.test:80");
+    assert_eq!(answer.stdout(), HELLO);
+}

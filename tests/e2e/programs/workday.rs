@@ -1,4 +1,4 @@
-//! An agent's day under the standard profile, one call a step. The policies are those of the recipes page.
+//! An agent's day under the standard profile, one call a step. See docs/recipes.md.
 
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
