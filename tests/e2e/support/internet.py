@@ -1,6 +1,7 @@
 """The servers of a test's own internet. It runs in the test's network namespace, in the fixture's folder."""
 
 import base64
+import contextlib
 import hashlib
 import http.server
 import json
@@ -183,14 +184,17 @@ class Proxy(http.server.BaseHTTPRequestHandler):
             return
         with socket.create_connection(("203.0.113.99", int(self.path.rpartition(":")[2]))) as server:
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            threading.Thread(target=self.copy, args=(self.connection, server), daemon=True).start()
+            upload = threading.Thread(target=self.copy, args=(self.connection, server), daemon=True)
+            upload.start()
             self.copy(server, self.connection)
+            upload.join()
 
     @staticmethod
     def copy(source: socket.socket, sink: socket.socket) -> None:
-        while data := source.recv(65536):
-            sink.sendall(data)
-        sink.shutdown(socket.SHUT_WR)
+        with contextlib.suppress(OSError):
+            while data := source.recv(65536):
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
 
 
 class Server(socketserver.ThreadingTCPServer):
