@@ -6,7 +6,7 @@
 import { createHash } from "node:crypto";
 import { Conversation } from "./conversation.js";
 import { PaddockError, callError } from "./errors.js";
-import { ask } from "./prompt.js";
+import { ask, firstDelete } from "./prompt.js";
 import { openRelay } from "./relay.js";
 import { findClient } from "./settings.js";
 import { recentToolCalls, setRecent } from "./tool-calls.js";
@@ -73,7 +73,9 @@ export async function finalizeExec({ token }) {
  * @returns {Promise<(question: Question, signal: AbortSignal) => Promise<Answer>>}
  */
 async function askAhead(session, call) {
-  const identity = JSON.stringify([session.scope, call.args]);
+  // A retry counts whether or not it is in the background.
+  const { command, cwd, env } = call.args;
+  const identity = JSON.stringify([session.scope, command, cwd, env]);
   const digest = createHash("sha256").update(identity).digest("hex");
   const why = "Paddock's policy asks before each command";
   const toRun = (await session.needsApproval(call.tool))
@@ -87,7 +89,7 @@ async function askAhead(session, call) {
 
   return async (question, signal) => {
     if (question.kind === "tool") return toRun ?? ask(call, question, signal);
-    if (toDelete && question.what === earlier?.what) return toDelete;
+    if (toDelete && firstDelete(question.what) === firstDelete(earlier.what)) return toDelete;
     const answer = await ask(call, question, signal);
     if (answer.outcome === "unanswered") setRecent(unanswered, digest, question, MAX_UNANSWERED);
     return answer;

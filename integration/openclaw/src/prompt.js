@@ -47,6 +47,21 @@ export async function ask(call, question, signal) {
 }
 
 /**
+ * A delete's question without the description of the call that ends it, which lists every mount.
+ * @param {string} what
+ * @returns {string}
+ */
+export function firstDelete(what) {
+  return what.replace(/(?<=whatever else this call deletes) \(\w+: .*\)$/, "");
+}
+
+/** @param {Call["args"]} args */
+function subject({ content, encoding, path, from, to, argv }) {
+  const size = typeof content === "string" && Buffer.byteLength(content, encoding ? "base64" : "utf8");
+  return JSON.stringify(argv ?? path ?? { from, to }) + (size === false ? "" : ` (${size} bytes)`);
+}
+
+/**
  * A prompt that cannot hold the whole call says so first.
  * @param {Call} call
  * @param {Question} question
@@ -54,8 +69,8 @@ export async function ask(call, question, signal) {
  */
 function wording({ tool, args, inputAcks }, { kind, what, why }) {
   const isCommand = typeof args.command === "string";
-  const lines = isCommand ? [`$ ${args.command}`] : [];
-  if (!isCommand || kind === "delete") lines.push(what);
+  const lines = [isCommand ? `$ ${args.command}` : `${tool} ${subject(args)}`];
+  if (kind === "delete") lines.push(firstDelete(what));
   if (isCommand) {
     const variables = Object.entries(args.env ?? {}).filter(([name]) => name !== "OPENCLAW_SHELL");
     lines.push(...variables.map(([name, value]) => `with ${name}=${value}`), `in ${args.cwd}`);

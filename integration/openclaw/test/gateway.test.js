@@ -81,7 +81,7 @@ beforeEach(() => {
   operator.decide = () => "deny";
 });
 afterEach((t) => {
-  if (!t.passed) t.diagnostic(`${gateway.service?.log.slice(-1500)}\n${supervisor?.log.slice(-1500)}`);
+  if (!t.passed) t.diagnostic(`${t.error?.message}\n${gateway.service?.log.slice(-1500)}\n${supervisor?.log.slice(-1500)}`);
 });
 after(() => Promise.all([gateway.stop(), supervisor?.stop()]));
 
@@ -310,7 +310,7 @@ test("tool approvals", async (t) => {
       await use("write", { path: "log", content: "written\n" });
       assert.equal(text(log), "written\n");
       assert.equal(operator.requests.length, 2);
-      has(operator.requests[1].description, log);
+      has(operator.requests[1].description, log, "8 bytes");
     });
     await t.test("OpenClaw counts as one of two approvers", async () => {
       operator.decide = () => "allow-once";
@@ -339,6 +339,7 @@ test("confirmed deletes", async (t) => {
       assert.ok(!fs.existsSync(file));
       assert.equal(operator.requests.length, 2);
       has(operator.requests[1].description, "touch begun", file);
+      lacks(operator.requests[1].description, "INCOMPLETE");
     });
     await t.test("are asked for apply_patch", async () => {
       const file = put(main("patched.txt"), "x");

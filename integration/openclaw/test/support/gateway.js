@@ -41,9 +41,18 @@ export class Gateway {
     // With a PID namespace of its own, whatever the gateway starts ends with it.
     const apart = ["setpriv", "--pdeathsig=KILL", "unshare", "--pid", "--fork", "--mount-proc"];
     const asUser = ["setpriv", `--reuid=${USER.uid}`, `--regid=${USER.gid}`, "--clear-groups", "--pdeathsig=KILL"];
-    this.service = new Service([...apart, ...asUser, ...argv], { env, cwd: HOME });
     const isReady = () => fetch(`http://127.0.0.1:${PORT}/readyz`).then((reply) => reply.ok, () => false);
-    await this.service.until("the gateway is ready", isReady, 4 * DEADLINE_MS);
+    // On a busy machine, OpenClaw sometimes exits during its first start.
+    for (let attempt = 1; ; attempt++) {
+      this.service = new Service([...apart, ...asUser, ...argv], { env, cwd: HOME });
+      try {
+        await this.service.until("the gateway is ready", isReady, 4 * DEADLINE_MS);
+        break;
+      } catch (error) {
+        if (attempt === 3 || this.service.child.exitCode === null) throw error;
+        console.error(`Starting the gateway again, as it ${error.message}`);
+      }
+    }
     await this.connectOperator();
   }
 
