@@ -30,10 +30,6 @@ const MAX_UNANSWERED = 256;
 export async function buildExecSpec(session, { command, workdir, env, usePty }) {
   const client = findClient(session.settings);
   const cwd = workdir ?? session.view.workspace;
-  const chosen = { ...env };
-  if (chosen.PATH === PLAIN_PATH) delete chosen.PATH;
-  // Paddock gives each session a home of its own, which keeps dotfiles out of the workspace.
-  if (chosen.HOME === cwd) delete chosen.HOME;
   const note = recentToolCalls(session.scope.sessionKey).find((each) => each.command === command);
   const pty = usePty || note?.pty;
   // A foreground command that reads its input would otherwise wait for ever.
@@ -41,7 +37,7 @@ export async function buildExecSpec(session, { command, workdir, env, usePty }) 
   const args = {
     command,
     cwd,
-    env: chosen,
+    env: chosenVariables(env, cwd),
     ...(pty && { pty: true, size: TERMINAL }),
     ...(!takesInput && { stdin: "" }),
   };
@@ -53,6 +49,22 @@ export async function buildExecSpec(session, { command, workdir, env, usePty }) 
     cwd: "/",
     stdinMode: takesInput ? "pipe-open" : "pipe-closed",
     finalizeToken: relay.close,
+  };
+}
+
+/**
+ * The variables that the model or the operator chose, without OpenClaw's defaults.
+ * @param {Record<string, string>} env
+ * @param {string} cwd
+ */
+function chosenVariables({ PATH = PLAIN_PATH, HOME, ...others }, cwd) {
+  // OpenClaw puts a folder with its own CLI first. It is hidden, so each lookup would be a violation.
+  const path = PATH.split(":").filter((folder) => !folder.endsWith("/tmp/agent-cli")).join(":");
+  return {
+    ...others,
+    ...(path !== PLAIN_PATH && { PATH: path }),
+    // Paddock gives each session a home of its own, which keeps dotfiles out of the workspace.
+    ...(HOME !== cwd && { HOME }),
   };
 }
 

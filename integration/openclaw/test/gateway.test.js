@@ -112,7 +112,7 @@ test("exec", async (t) => {
       const env = { GREETING: "a 'b' $(c)", PADDOCK_SOCKET: "/nowhere" };
       const shown = await exec("pwd; env", { workdir: "sub", env });
       has(shown, `${main("sub")}\n`, "GREETING=a 'b' $(c)");
-      for (const leak of ["GATEWAY_SECRET", "/mnt/node", `HOME=${HOME}`, "sandbox_violation"]) lacks(shown, leak);
+      for (const leak of ["GATEWAY_SECRET", "/mnt/node", ".openclaw", `HOME=${HOME}`, "sandbox_violation"]) lacks(shown, leak);
     });
     await t.test("cannot be moved to the host under the documented settings", async () => {
       for (const more of [{ host: "gateway" }, { elevated: true }]) {
@@ -120,7 +120,7 @@ test("exec", async (t) => {
       }
     });
     await t.test("closes a foreground command's input", async () => {
-      has(await exec("cat; echo reached"), "reached");
+      assert.equal(await exec("cat; echo reached"), "reached");
     });
     await t.test("feeds a background command's input", async () => {
       const sessionId = sessionOf(await exec("tr a-z A-Z", { background: true }));
