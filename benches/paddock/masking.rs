@@ -1,0 +1,87 @@
+//! The rate of masking, with every detector and one pattern on.
+
+use std::process::Stdio;
+
+use paddock::mask::Tables;
+
+use crate::measure::*;
+use crate::support::*;
+
+const DETECTORS: [&str; 5] = ["phone", "nationalId", "email", "bankCard", "secret"];
+const PATTERN: (&str, &str) = ("staff", r"\bEMP-\d{6}\b");
+/// Each text is repeated to about this many bytes.
+const TOTAL: usize = 200_000_000;
+
+/// Numbers that look random, and are the same in each run.
+fn scrambled(count: u64) -> impl Iterator<Item = u64> {
+    (1..=count).map(|index| index.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+}
+
+/// A service's log, with a phone number and an address in one line of twenty.
+fn log() -> String {
+    let line = |n: u64| {
+        let who = match (n >> 40) % 20 {
+            0 => format!(" 用户138{:08} u{}@example.com", n % 100_000_000, n % 9973),
+            _ => String::new(),
+        };
+        let (minute, order, millis) = (n % 60, n % 1_000_000, n % 900);
+        format!(
+            "2025-03-01T09:{minute:02}:00Z INFO req={n:x} GET /api/orders/{order} 200 {millis}ms{who}\n"
+        )
+    };
+    scrambled(100_000).map(line).collect()
+}
+
+/// Half of its bytes are values, and nearly all of those differ.
+fn customers() -> String {
+    let line = |n: u64| {
+        format!("张三,138{:08},u{}@example.com,上海市浦东新区\n", n % 100_000_000, n >> 44)
+    };
+    scrambled(100_000).map(line).collect()
+}
+
+pub fn run() {
+    let source =
+        include_str!("../../src/mask/tests.rs").to_owned() + include_str!("../../docs/audit.md");
+    for (name, text) in
+        [("a log", log()), ("code and prose", source), ("a customer list", customers())]
+    {
+        let session = Scratch::new();
+        let masker = Tables::default().masker(DETECTORS, [PATTERN], Some(session.path())).unwrap();
+        let (mut samples, mut stream, rounds) =
+            (Samples::default(), masker.output_stream(), TOTAL / text.len());
+        samples.time(|| {
+            for piece in (0..rounds).flat_map(|_| text.as_bytes().chunks(64 << 10)) {
+                std::hint::black_box(stream.push(piece));
+            }
+        });
+        lone_row(&format!("Masking {name}"), rate(rounds * text.len(), &samples));
+    }
+    through_a_call();
+}
+
+fn through_a_call() {
+    let (name, source) = PATTERN;
+    let supervisor = Supervisor::with_sandbox(&format!(
+        "resources: {{ maxOutputSize: 'unlimited' }}, masking: {{ detectors: {DETECTORS:?}, patterns: {{ {name}: {source:?} }} }}"
+    ));
+    let text = log();
+    supervisor.scratch.write("workspace/log", &text);
+    let (rounds, before) = (TOTAL / text.len(), supervisor.megabytes("VmHWM"));
+    let mut samples = Samples::default();
+    samples.time(|| {
+        execute(
+            supervisor
+                .paddock(&["run", "--", "cat"])
+                .args(vec!["log"; rounds])
+                .stderr(Stdio::inherit()),
+        )
+    });
+    let grown = supervisor.megabytes("VmHWM") - before;
+    let figure = format!("{}, peak memory up {grown} MiB", rate(rounds * text.len(), &samples));
+    lone_row("Masking a log through `paddock run`", figure);
+}
+
+fn rate(bytes: usize, samples: &Samples) -> String {
+    format!("{:.0} MB/s", bytes as f64 / 1e3 / samples.median())
+}
