@@ -1,0 +1,31 @@
+//! What a call costs, beside bubblewrap and beside no sandbox, in one interleaved run. Run it with `benches/run`.
+//!
+//! Arguments choose sections by name; with none, all but `soak` run.
+
+mod calls;
+mod footprint;
+mod measure;
+mod scale;
+mod soak;
+#[allow(dead_code, unused_imports, reason = "shared with the tests, which use the rest")]
+#[path = "../../tests/e2e/support/mod.rs"]
+mod support;
+mod workloads;
+
+fn main() {
+    let sections: [(&str, fn()); 6] = [
+        ("calls", calls::run),
+        ("workloads", workloads::run),
+        ("stream", footprint::stream),
+        ("footprint", footprint::run),
+        ("scale", scale::run),
+        ("soak", soak::run),
+    ];
+    let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    println!("| Measure | Paddock | Compared with | Ratio |\n| --- | --- | --- | --- |");
+    for (name, run) in sections {
+        if chosen.iter().any(|choice| choice == name) || (chosen.is_empty() && name != "soak") {
+            run();
+        }
+    }
+}

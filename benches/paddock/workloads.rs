@@ -1,0 +1,54 @@
+//! Real work inside a sandbox, the call's own cost included, beside the same work outside.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use crate::measure::*;
+use crate::support::*;
+
+const ROUNDS: usize = 9;
+
+const PREPARE: &str = r#"
+python3 -c "
+import os
+for folder in range(200):
+    os.makedirs(f'tree/d{folder}')
+    for file in range(100):
+        open(f'tree/d{folder}/f{file}.txt', 'w').write(f'line {folder} {file}\n' * 40)
+os.mkdir('c')
+for unit in range(12):
+    open(f'c/u{unit}.c', 'w').write('#include <stdio.h>\n#include <stdlib.h>\n' + (f'int f{unit}(void){{return puts(\"x\");}}' if unit else 'int main(void){return 0;}'))
+"
+tar cf tree.tar tree && cd tree && git init -q && git add . && git -c gc.auto=0 -c user.name=T -c user.email=t@example.test commit -qm all
+"#;
+
+const WORKLOADS: [(&str, &str); 7] = [
+    ("`grep -r`, 20,000 files", "grep -rc --exclude-dir=.git absent tree >/dev/null; true"),
+    ("`find`", "find tree -type f -size +1M"),
+    ("`git status`", "git -C tree status --short"),
+    ("20,000 opens", "python3 -c \"import os\nfor n in range(20000): os.close(os.open('tree/d1/f1.txt', 0))\""),
+    ("Python start-up", "python3 -c pass"),
+    ("C build, 12 files", "cd c && cc -c u*.c && cc u*.o -o program"),
+    ("Untar and remove 20,000 files", "mkdir out && tar xf tree.tar -C out && rm -r out"),
+];
+
+pub fn run() {
+    let supervisor = Supervisor::start("{}");
+    let native = |line: &str| {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", line]).uid(USER).gid(USER).current_dir(&supervisor.workspace).env_clear();
+        execute(command.env("PATH", "/usr/local/bin:/usr/bin:/bin").env("LANG", "C.UTF-8").env("HOME", "/nonexistent"));
+    };
+    native(PREPARE);
+    rustix::fs::sync();
+    let mut client = supervisor.connect();
+    for (name, line) in WORKLOADS {
+        let payload = supervisor.in_workspace(shell(line));
+        let [mut outside, mut inside] = <[Samples; 2]>::default();
+        for _ in 0..ROUNDS {
+            outside.time_after_gap(|| native(line));
+            inside.time_after_gap(|| call(&mut client, &payload));
+        }
+        row(name, inside.median(), "ms", "native", outside.median());
+    }
+}
