@@ -155,7 +155,7 @@ impl Monitor {
         match found {
             // A built-in tool would make the missing folders too.
             Found::Hidden { first, .. } if !(creates && (first == path || self.builtin)) => {
-                if first.symlink_metadata().is_ok() {
+                if self.scene.view.on_host(first).is_some() {
                     self.refuse(trap, access, path, &refusal);
                 }
                 Err(Ruling::Answer(Answer::Fail(Errno::ENOENT)))

@@ -15,6 +15,7 @@ use fuse_backend_rs::api::filesystem::{Context, DirEntry, Entry as Answer, FileS
 use fuse_backend_rs::api::server::Server;
 use fuse_backend_rs::transport::{FuseBuf, FuseDevWriter, Reader};
 use nix::errno::Errno;
+use rustix::fs::{Mode, OFlags};
 
 use super::Scene;
 use super::calls::{FileCall, decode};
@@ -129,14 +130,14 @@ impl Skeleton {
 
     /// A name that the view lacks. It is a violation only if the host has it, and the host is asked no further.
     fn miss(&self, context: &Context, first: &Path) -> io::Result<Answer> {
-        let on_host = first.symlink_metadata();
+        let on_host = self.view.on_host(first);
         let lasts = match &on_host {
-            Ok(found) if found.is_dir() => Duration::ZERO,
+            Some(found) if found.is_dir() => Duration::ZERO,
             _ if self.habits.is_always_quiet(first) => FOREVER,
-            Ok(_) => Duration::ZERO,
-            Err(_) => BRIEFLY,
+            Some(_) => Duration::ZERO,
+            None => BRIEFLY,
         };
-        if on_host.is_ok() && lasts.is_zero() {
+        if on_host.is_some() && lasts.is_zero() {
             self.report(context, first);
         }
         Ok(Answer { entry_timeout: lasts, ..Answer::default() })
@@ -213,12 +214,11 @@ fn label(scene: &Scene, tid: u32, first: &Path) -> Option<(PathBuf, &'static str
 fn interpreter_of(script: &Found) -> Option<PathBuf> {
     let Found::Present(_, Some(fd)) = script else { return None };
     script.kind().filter(|&kind| kind == rustix::fs::FileType::RegularFile)?;
+    // Without O_NONBLOCK, a lease that the tool holds on the file would stall this thread.
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = rustix::fs::open(format!("/proc/self/fd/{}", fd.as_raw_fd()), flags, Mode::empty()).ok()?;
     let mut line = [0; 256];
-    let got = io::Read::read(
-        &mut std::fs::File::open(format!("/proc/self/fd/{}", fd.as_raw_fd())).ok()?,
-        &mut line,
-    )
-    .ok()?;
+    let got = rustix::io::read(file, &mut line).ok()?;
     let word = line[..got]
         .strip_prefix(b"#!")?
         .trim_ascii_start()

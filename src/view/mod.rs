@@ -38,6 +38,8 @@ pub struct Node {
     pub children: BTreeMap<OsString, NodeId>,
     /// It is, or leads to, something that the sandbox shows.
     pub shown: bool,
+    /// It is shown only on the way to a target that the request chose, and stands for nothing on the host.
+    pub invented: bool,
     pub entry: Option<Entry>,
     pub denied: Option<Layer>,
     pub read_only: Option<ReadOnly>,
@@ -161,6 +163,11 @@ impl View {
         for (path, entry) in kept {
             self.show(&path, entry);
         }
+    }
+
+    /// What the host has at `first`, a name in a bare folder. A request cannot choose where the host is asked.
+    pub fn on_host(&self, first: &Path) -> Option<std::fs::Metadata> {
+        if self.locate(first).shown.invented { None } else { first.symlink_metadata().ok() }
     }
 
     /// Whether a writable grant lies beneath a node.

@@ -209,6 +209,10 @@ impl Surveyor<'_> {
         } else {
             source = source.whatever_its_age();
         }
+        for folder in target.ancestors() {
+            let node = self.view.node(folder);
+            node.invented |= !node.shown;
+        }
         self.view.show(&target, Some(Entry::Host(source, role)));
         self.cover_in_mount(&from.path, &target);
         Ok(())

@@ -222,3 +222,29 @@ fn a_file_system_without_idmaps_runs_the_tool_as_the_owner() {
     );
     assert!(call("root").assert_error("sandbox_unavailable").message().contains("other than root"));
 }
+
+#[test]
+fn a_mount_target_tells_nothing_about_the_host() {
+    let supervisor = Supervisor::start("{}");
+    let secret = supervisor.scratch.write("elsewhere/secret", "content");
+    let mounts = json!([{ "source": supervisor.scratch.dir("own"), "target": supervisor.scratch.at("elsewhere/beside") }]);
+    let line = format!("cat {0} || unlink {0}", secret.display());
+    let answer = supervisor.connect_as(USER).call(supervisor.in_workspace(with(shell(&line), json!({ "mounts": mounts }))));
+    assert_eq!(answer.assert_error("command_failed").violations(), []);
+}
+
+#[test]
+fn a_symlink_in_a_sessions_tmp_is_not_followed() {
+    let folder = tempfile::tempdir_in("/tmp").unwrap();
+    chown(folder.path(), Some(USER), Some(USER)).unwrap();
+    std::fs::write(folder.path().join("file"), "granted").unwrap();
+    let supervisor = Supervisor::start("{}");
+    let elsewhere = supervisor.scratch.dir("elsewhere");
+    let call = |line: &str, workspace: &std::path::Path| {
+        supervisor.connect().call(with(shell(line), json!({ "sessionKey": "one", "workspace": workspace })))
+    };
+    let plant = format!("ln -s {}/new {}", elsewhere.display(), folder.path().display());
+    call(&plant, &supervisor.workspace).assert_clean();
+    assert_eq!(call("cat file", folder.path()).assert_clean().stdout(), "granted");
+    assert_eq!(std::fs::read_dir(elsewhere).unwrap().count(), 0);
+}
