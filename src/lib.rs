@@ -13,5 +13,5 @@ pub mod sandbox;
 pub mod state;
 pub mod supervisor;
 pub mod sys;
-pub mod view;
 pub mod tools;
+pub mod view;

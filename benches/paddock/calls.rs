@@ -24,7 +24,11 @@ pub fn run() {
         wrapped.time_after_gap(|| bubblewrap(workspace));
         socket.time_after_gap(|| call(&mut client, &payload));
         let mut command = Command::new(binary("paddock"));
-        command.env_clear().env("PADDOCK_SOCKET", &supervisor.socket).current_dir(workspace).args(["run", "--", "/bin/true"]);
+        command
+            .env_clear()
+            .env("PADDOCK_SOCKET", &supervisor.socket)
+            .current_dir(workspace)
+            .args(["run", "--", "/bin/true"]);
         program.time_after_gap(|| execute(&mut command));
     }
     row("Call over the socket, median", socket.median(), "ms", "bubblewrap", wrapped.median());
@@ -46,8 +50,11 @@ pub fn run() {
 
 fn first_calls() {
     let scratch = Scratch::new();
-    let agents: Vec<_> = (0..FIRST_CALLS).map(|n| json!({ "id": format!("a{n}"), "workspace": scratch.dir(format!("a{n}")) })).collect();
-    let by_agent = Supervisor::start_in(scratch, &json!({ "agents": { "list": agents } }).to_string(), &[]);
+    let agents: Vec<_> = (0..FIRST_CALLS)
+        .map(|n| json!({ "id": format!("a{n}"), "workspace": scratch.dir(format!("a{n}")) }))
+        .collect();
+    let by_agent =
+        Supervisor::start_in(scratch, &json!({ "agents": { "list": agents } }).to_string(), &[]);
     let by_workspace = Supervisor::start("{}");
     let (mut first, mut second) = (by_agent.connect(), by_workspace.connect());
     let [mut wrapped, mut agent, mut workspace] = <[Samples; 3]>::default();
@@ -55,7 +62,12 @@ fn first_calls() {
         let folder = by_workspace.scratch.dir(format!("w{n}"));
         wrapped.time_after_gap(|| bubblewrap(&folder));
         workspace.time_after_gap(|| call(&mut second, &true_call(&folder)));
-        agent.time_after_gap(|| call(&mut first, &with(true_call(&folder), json!({ "agentId": format!("a{n}"), "workspace": null }))));
+        agent.time_after_gap(|| {
+            call(
+                &mut first,
+                &with(true_call(&folder), json!({ "agentId": format!("a{n}"), "workspace": null })),
+            )
+        });
     }
     row("First call in a new workspace", workspace.median(), "ms", "bubblewrap", wrapped.median());
     row("First call of a new agent", agent.median(), "ms", "bubblewrap", wrapped.median());
@@ -67,7 +79,11 @@ fn rate<W: FnMut() + Send>(worker: impl Fn() -> W) -> f64 {
     std::thread::sleep(Duration::from_millis(500));
     let started = Instant::now();
     let total: usize = std::thread::scope(|scope| {
-        let repeat = |mut work: W| scope.spawn(move || (0..).take_while(|_| started.elapsed() < SPELL).map(|_| work()).count());
+        let repeat = |mut work: W| {
+            scope.spawn(move || {
+                (0..).take_while(|_| started.elapsed() < SPELL).map(|_| work()).count()
+            })
+        };
         let threads: Vec<_> = (0..CLIENTS).map(|_| repeat(worker())).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).sum()
     });

@@ -21,7 +21,8 @@ fn main() {
         ("scale", scale::run),
         ("soak", soak::run),
     ];
-    let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let chosen: Vec<String> =
+        std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     println!("| Measure | Paddock | Compared with | Ratio |\n| --- | --- | --- | --- |");
     for (name, run) in sections {
         if chosen.iter().any(|choice| choice == name) || (chosen.is_empty() && name != "soak") {

@@ -40,7 +40,10 @@ impl Samples {
 
 pub fn row(measure: &str, ours: f64, unit: &str, other: &str, theirs: f64) {
     let digits = if theirs < 100.0 { 2 } else { 0 };
-    println!("| {measure} | {ours:.digits$} {unit} | {other} {theirs:.digits$} {unit} | {:.2} |", ours / theirs);
+    println!(
+        "| {measure} | {ours:.digits$} {unit} | {other} {theirs:.digits$} {unit} | {:.2} |",
+        ours / theirs
+    );
 }
 
 pub fn lone_row(measure: &str, figure: String) {
@@ -48,7 +51,10 @@ pub fn lone_row(measure: &str, figure: String) {
 }
 
 pub fn execute(command: &mut Command) {
-    assert!(command.stdin(Stdio::null()).stdout(Stdio::null()).status().unwrap().success(), "{command:?}");
+    assert!(
+        command.stdin(Stdio::null()).stdout(Stdio::null()).status().unwrap().success(),
+        "{command:?}"
+    );
 }
 
 pub fn true_call(workspace: &Path) -> Value {
@@ -63,5 +69,11 @@ pub fn call(client: &mut Client, payload: &Value) {
 pub fn bubblewrap(workspace: &Path) {
     let options = "--unshare-all --die-with-parent --new-session --ro-bind /usr /usr --symlink usr/bin /bin \
                    --symlink usr/lib /lib --symlink usr/lib64 /lib64 --proc /proc --dev /dev --tmpfs /tmp --bind";
-    execute(Command::new("/usr/bin/bwrap").env_clear().args(options.split_whitespace()).args([workspace; 2]).arg("/bin/true"));
+    execute(
+        Command::new("/usr/bin/bwrap")
+            .env_clear()
+            .args(options.split_whitespace())
+            .args([workspace; 2])
+            .arg("/bin/true"),
+    );
 }

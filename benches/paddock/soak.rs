@@ -15,18 +15,26 @@ pub fn run() {
     for stage in 1..=STAGES {
         std::thread::scope(|scope| {
             for worker in 0..CLIENTS {
-                let (mut client, workspace) = (supervisor.connect(), supervisor.in_workspace(json!({})));
-                scope.spawn(move || (0..CALLS / STAGES / CLIENTS).for_each(|n| one_call(&mut client, &workspace, worker, n)));
+                let (mut client, workspace) =
+                    (supervisor.connect(), supervisor.in_workspace(json!({})));
+                scope.spawn(move || {
+                    (0..CALLS / STAGES / CLIENTS)
+                        .for_each(|n| one_call(&mut client, &workspace, worker, n))
+                });
             }
         });
         std::thread::sleep(GAP * 25);
         let pid = supervisor.pid();
         let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count();
-        let mounts = std::fs::read_to_string(format!("/proc/{pid}/mountinfo")).unwrap().lines().count();
-        let groups = cgroups_of(pid).into_iter().flat_map(|base| std::fs::read_dir(base).unwrap().flatten());
+        let mounts =
+            std::fs::read_to_string(format!("/proc/{pid}/mountinfo")).unwrap().lines().count();
+        let groups =
+            cgroups_of(pid).into_iter().flat_map(|base| std::fs::read_dir(base).unwrap().flatten());
         let groups = groups.filter(|entry| entry.path().is_dir()).count();
         let memory = crate::footprint::memory(&supervisor);
-        let held = format!("{descriptors} descriptors, {memory:.1} MiB, {mounts} mounts, {groups} cgroups");
+        let held = format!(
+            "{descriptors} descriptors, {memory:.1} MiB, {mounts} mounts, {groups} cgroups"
+        );
         lone_row(&format!("After {} calls", stage * CALLS / STAGES), held);
     }
 }
@@ -36,19 +44,42 @@ fn one_call(client: &mut Client, workspace: &serde_json::Value, worker: usize, n
     let (file, text) = (format!("file-{worker}"), format!("{worker}-{}", n / 10));
     match n % 10 {
         0 => {
-            call(json!({ "tool": "write_file", "args": { "path": file, "content": text } })).assert_clean();
+            call(json!({ "tool": "write_file", "args": { "path": file, "content": text } }))
+                .assert_clean();
         }
-        1 => assert_eq!(call(json!({ "tool": "read_file", "args": { "path": file } })).assert_clean()["output"]["content"], text),
-        2 => assert_eq!(call(shell("cat /etc/passwd")).violations(), [("filesystem.outside", "/etc/passwd")]),
-        3 => assert_eq!(call(shell("cat .env")).assert_error("sandbox_violation").violations()[0].0, "filesystem.denied"),
-        4 => assert_eq!(call(shell("exit 3")).assert_error("command_failed")["output"]["exitCode"], 3),
+        1 => assert_eq!(
+            call(json!({ "tool": "read_file", "args": { "path": file } })).assert_clean()["output"]
+                ["content"],
+            text
+        ),
+        2 => assert_eq!(
+            call(shell("cat /etc/passwd")).violations(),
+            [("filesystem.outside", "/etc/passwd")]
+        ),
+        3 => assert_eq!(
+            call(shell("cat .env")).assert_error("sandbox_violation").violations()[0].0,
+            "filesystem.denied"
+        ),
+        4 => assert_eq!(
+            call(shell("exit 3")).assert_error("command_failed")["output"]["exitCode"],
+            3
+        ),
         5 => {
             let session = json!({ "sessionKey": format!("s{}", n / 10 % 8) });
-            assert_eq!(call(with(shell(&format!("echo {n} >~/{file} && cat ~/{file}")), session)).assert_clean().stdout(), format!("{n}\n"));
+            assert_eq!(
+                call(with(shell(&format!("echo {n} >~/{file} && cat ~/{file}")), session))
+                    .assert_clean()
+                    .stdout(),
+                format!("{n}\n")
+            );
         }
         6 if n % 100 == 6 => {
-            call(with(shell("sleep 9"), json!({ "resources": { "maxExecutionTime": 20 } }))).assert_rule("resources.maxExecutionTime");
+            call(with(shell("sleep 9"), json!({ "resources": { "maxExecutionTime": 20 } })))
+                .assert_rule("resources.maxExecutionTime");
         }
-        _ => assert_eq!(call(shell(&format!("sleep 9 & echo {n}"))).assert_clean().stdout(), format!("{n}\n")),
+        _ => assert_eq!(
+            call(shell(&format!("sleep 9 & echo {n}"))).assert_clean().stdout(),
+            format!("{n}\n")
+        ),
     }
 }

@@ -26,7 +26,10 @@ const WORKLOADS: [(&str, &str); 7] = [
     ("`grep -r`, 20,000 files", "grep -rc --exclude-dir=.git absent tree >/dev/null; true"),
     ("`find`", "find tree -type f -size +1M"),
     ("`git status`", "git -C tree status --short"),
-    ("20,000 opens", "python3 -c \"import os\nfor n in range(20000): os.close(os.open('tree/d1/f1.txt', 0))\""),
+    (
+        "20,000 opens",
+        "python3 -c \"import os\nfor n in range(20000): os.close(os.open('tree/d1/f1.txt', 0))\"",
+    ),
     ("Python start-up", "python3 -c pass"),
     ("C build, 12 files", "cd c && cc -c u*.c && cc u*.o -o program"),
     ("Untar and remove 20,000 files", "mkdir out && tar xf tree.tar -C out && rm -r out"),
@@ -36,8 +39,18 @@ pub fn run() {
     let supervisor = Supervisor::start("{}");
     let native = |line: &str| {
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", line]).uid(USER).gid(USER).current_dir(&supervisor.workspace).env_clear();
-        execute(command.env("PATH", "/usr/local/bin:/usr/bin:/bin").env("LANG", "C.UTF-8").env("HOME", "/nonexistent"));
+        command
+            .args(["-c", line])
+            .uid(USER)
+            .gid(USER)
+            .current_dir(&supervisor.workspace)
+            .env_clear();
+        execute(
+            command
+                .env("PATH", "/usr/local/bin:/usr/bin:/bin")
+                .env("LANG", "C.UTF-8")
+                .env("HOME", "/nonexistent"),
+        );
     };
     native(PREPARE);
     rustix::fs::sync();

@@ -216,7 +216,8 @@ fn interpreter_of(script: &Found) -> Option<PathBuf> {
     script.kind().filter(|&kind| kind == rustix::fs::FileType::RegularFile)?;
     // Without O_NONBLOCK, a lease that the tool holds on the file would stall this thread.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = rustix::fs::open(format!("/proc/self/fd/{}", fd.as_raw_fd()), flags, Mode::empty()).ok()?;
+    let file =
+        rustix::fs::open(format!("/proc/self/fd/{}", fd.as_raw_fd()), flags, Mode::empty()).ok()?;
     let mut line = [0; 256];
     let got = rustix::io::read(file, &mut line).ok()?;
     let word = line[..got]

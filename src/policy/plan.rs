@@ -105,7 +105,9 @@ pub struct ProfileLists {
 /// Splits an entry of `quietPaths`, `GLOB` or `PROGRAM,...: GLOB`, into its programs and its glob.
 pub fn split_quiet_entry(entry: &str) -> (Vec<&str>, &str) {
     match entry.split_once(": ") {
-        Some((programs, glob)) if !programs.contains('/') => (programs.split(',').map(str::trim).collect(), glob),
+        Some((programs, glob)) if !programs.contains('/') => {
+            (programs.split(',').map(str::trim).collect(), glob)
+        }
         _ => (Vec::new(), entry),
     }
 }

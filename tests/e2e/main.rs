@@ -1,20 +1,19 @@
 //! End-to-end tests: the real binaries on the real kernel, as root.
 
-
-mod support;
+mod agents;
 mod audit;
 mod client;
+mod denials;
+mod files;
 mod masking;
 mod metrics;
 mod network;
-mod programs;
-mod supervisor;
 mod operator;
-mod rights;
-mod agents;
-mod tools;
-mod denials;
-mod files;
 mod ordinary;
 mod processes;
+mod programs;
 mod quotas;
+mod rights;
+mod supervisor;
+mod support;
+mod tools;

@@ -229,7 +229,9 @@ fn a_mount_target_tells_nothing_about_the_host() {
     let secret = supervisor.scratch.write("elsewhere/secret", "content");
     let mounts = json!([{ "source": supervisor.scratch.dir("own"), "target": supervisor.scratch.at("elsewhere/beside") }]);
     let line = format!("cat {0} || unlink {0}", secret.display());
-    let answer = supervisor.connect_as(USER).call(supervisor.in_workspace(with(shell(&line), json!({ "mounts": mounts }))));
+    let answer = supervisor
+        .connect_as(USER)
+        .call(supervisor.in_workspace(with(shell(&line), json!({ "mounts": mounts }))));
     assert_eq!(answer.assert_error("command_failed").violations(), []);
 }
 
@@ -241,7 +243,9 @@ fn a_symlink_in_a_sessions_tmp_is_not_followed() {
     let supervisor = Supervisor::start("{}");
     let elsewhere = supervisor.scratch.dir("elsewhere");
     let call = |line: &str, workspace: &std::path::Path| {
-        supervisor.connect().call(with(shell(line), json!({ "sessionKey": "one", "workspace": workspace })))
+        supervisor
+            .connect()
+            .call(with(shell(line), json!({ "sessionKey": "one", "workspace": workspace })))
     };
     let plant = format!("ln -s {}/new {}", elsewhere.display(), folder.path().display());
     call(&plant, &supervisor.workspace).assert_clean();
