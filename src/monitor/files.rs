@@ -43,20 +43,27 @@ impl Monitor {
             Found::Present(path, _) if is_chmod && found.kind() == Some(FileType::Directory) => {
                 Ruling::Errand(Errand::ChmodFolder { path: path.as_path().into(), mode })
             }
-            _ => {
-                let target = found.path().map_or("a file".into(), Path::to_string_lossy);
-                let message = format!("Access denied: {target} may not be made setuid or setgid");
-                let hint = "no policy allows it; leave those bits out of the mode";
-                self.scene.denials.record(Violation::new(
-                    Rule::Syscall,
-                    "chmod",
-                    &*target,
-                    message,
-                    hint,
-                ));
-                Ruling::Answer(Answer::Fail(Errno::EPERM))
-            }
+            _ => self.refuse_set_id(
+                "chmod",
+                &found,
+                "may not be made setuid or setgid",
+                "leave those bits out of the mode",
+            ),
         })
+    }
+
+    fn refuse_set_id(&self, operation: &str, found: &Found, reason: &str, remedy: &str) -> Ruling {
+        let target = found.path().map_or("a file".into(), Path::to_string_lossy);
+        let (message, hint) =
+            (format!("Access denied: {target} {reason}"), format!("no policy allows it; {remedy}"));
+        self.scene.denials.record(Violation::new(
+            Rule::Syscall,
+            operation,
+            &*target,
+            message,
+            hint,
+        ));
+        Ruling::Answer(Answer::Fail(Errno::EPERM))
     }
 
     pub(super) fn rule_on_files(&mut self, trap: &Trap, call: &FileCall) -> Ruling {
@@ -112,6 +119,11 @@ impl Monitor {
             && creates
         {
             self.note_created(path);
+        }
+        // The kernel clears the bits on `write`, but not on a write through a shared mapping.
+        if flags & O_ACCMODE == libc::O_RDWR && is_set_id_file(found) {
+            let reason = "is setuid or setgid, and may not be changed in place";
+            return Err(self.refuse_set_id("write", found, reason, "clear those bits first"));
         }
         self.written.opened(&self.scene, found, flags & O_APPEND != 0 && flags & O_TRUNC == 0);
         Ok(())
@@ -208,4 +220,11 @@ impl Monitor {
         }
         Ruling::Answer(Answer::Fail(refusal.errno()))
     }
+}
+
+fn is_set_id_file(found: &Found) -> bool {
+    let Found::Present(_, Some(fd)) = found else { return false };
+    rustix::fs::fstat(fd).is_ok_and(|status| {
+        status.st_mode & SET_ID != 0 && status.st_mode & libc::S_IFMT == libc::S_IFREG
+    })
 }

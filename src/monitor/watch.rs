@@ -9,9 +9,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
 
-use crate::view::{Entry, Identity, Node, View};
+use crate::view::{Identity, View, Watched};
 
 type Alarm = Arc<dyn Fn(&Path) + Send + Sync>;
+type GuardId = u64;
 
 /// One inotify instance for all sandboxes, made when first needed: closing one takes milliseconds.
 #[derive(Default)]
@@ -20,93 +21,71 @@ pub struct Watcher(Mutex<State>);
 #[derive(Default)]
 struct State {
     inotify: Option<Arc<Inotify>>,
-    folders: HashMap<WatchDescriptor, HashMap<OsString, Vec<Arc<Guarded>>>>,
+    guards: HashMap<GuardId, Guard>,
+    next: GuardId,
+    folders: HashMap<WatchDescriptor, HashMap<OsString, Vec<GuardId>>>,
 }
 
-/// A path, and the file that was there when its protection was put on.
-struct Guarded {
+/// One path of one sandbox.
+struct Guard {
     path: PathBuf,
-    identity: Option<Identity>,
+    was: Watched,
+    /// How many of the folders above it could be replaced too.
+    depth: usize,
     alarm: Alarm,
+    watches: Vec<(WatchDescriptor, OsString)>,
 }
 
 /// One sandbox's watches, which end when it is dropped.
 pub struct Watch {
     watcher: Arc<Watcher>,
-    entries: Vec<(WatchDescriptor, OsString, Arc<Guarded>)>,
+    guards: Vec<GuardId>,
 }
 
 impl Watcher {
-    /// Calls `alarm` with any of the view's watched paths that comes to hold another file.
+    /// Calls `alarm` with any of the view's watched paths that holds, or comes to hold, another file than it did.
     pub fn watch(self: &Arc<Self>, view: &View, alarm: Alarm) -> io::Result<Watch> {
-        let mut watch = Watch { watcher: self.clone(), entries: Vec::new() };
-        for node in view.nodes().iter().filter(|node| node.watched) {
-            let guarded = Arc::new(Guarded {
+        let mut watch = Watch { watcher: self.clone(), guards: Vec::new() };
+        for node in view.nodes() {
+            let Some(was) = node.watched else { continue };
+            let granted = |folder: &&Path| view.locate(folder).is_granted();
+            let depth = node.path.ancestors().skip(1).take_while(granted).count().max(1);
+            let guard = Guard {
                 path: node.path.clone(),
-                identity: identity(node),
+                was,
+                depth,
                 alarm: alarm.clone(),
-            });
-            for (folder, name) in
-                node.path.ancestors().filter_map(|step| step.parent().zip(step.file_name()))
-            {
-                if !view.locate(folder).is_granted()
-                    && folder != node.path.parent().unwrap_or(folder)
-                {
-                    break;
-                }
-                let mut state = self.state();
-                let flags = AddWatchFlags::IN_CREATE
-                    | AddWatchFlags::IN_MOVED_TO
-                    | AddWatchFlags::IN_ONLYDIR;
-                let descriptor = match self.inotify(&mut state)?.add_watch(folder, flags) {
-                    Err(Errno::ENOENT | Errno::ENOTDIR) => continue,
-                    added => added?,
-                };
-                state
-                    .folders
-                    .entry(descriptor)
-                    .or_default()
-                    .entry(name.into())
-                    .or_default()
-                    .push(guarded.clone());
-                watch.entries.push((descriptor, name.into(), guarded.clone()));
-            }
+                watches: vec![],
+            };
+            let mut state = self.state();
+            self.start(&mut state)?;
+            let id = state.next;
+            state.next += 1;
+            state.guards.insert(id, guard);
+            watch.guards.push(id);
+            let armed = state.arm(id);
+            drop(state);
+            armed?;
         }
         Ok(watch)
     }
 
-    fn inotify(self: &Arc<Self>, state: &mut State) -> io::Result<Arc<Inotify>> {
-        if let Some(inotify) = &state.inotify {
-            return Ok(inotify.clone());
+    fn start(self: &Arc<Self>, state: &mut State) -> io::Result<()> {
+        if state.inotify.is_none() {
+            let inotify = Arc::new(Inotify::init(InitFlags::IN_CLOEXEC)?);
+            let (watcher, source) = (self.clone(), inotify.clone());
+            std::thread::Builder::new().name("watcher".into()).spawn(move || {
+                loop {
+                    source
+                        .read_events()
+                        .into_iter()
+                        .flatten()
+                        .for_each(|event| watcher.state().handle(&event));
+                }
+            })?;
+            state.inotify = Some(inotify);
         }
-        let inotify = Arc::new(Inotify::init(InitFlags::IN_CLOEXEC)?);
-        let (watcher, source) = (self.clone(), inotify.clone());
-        std::thread::Builder::new().name("watcher".into()).spawn(move || {
-            loop {
-                source.read_events().into_iter().flatten().for_each(|event| watcher.handle(&event));
-            }
-        })?;
-        Ok(state.inotify.insert(inotify).clone())
-    }
-
-    fn handle(&self, event: &InotifyEvent) {
-        let state = self.state();
-        let concerned: Vec<Arc<Guarded>> = if event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW) {
-            state.folders.values().flat_map(HashMap::values).flatten().cloned().collect()
-        } else {
-            let named = state
-                .folders
-                .get(&event.wd)
-                .zip(event.name.as_ref())
-                .and_then(|(names, name)| names.get(name));
-            named.cloned().unwrap_or_default()
-        };
-        drop(state);
-        for guarded in concerned {
-            if Identity::at(&guarded.path).is_ok_and(|now| Some(now) != guarded.identity) {
-                (guarded.alarm)(&guarded.path);
-            }
-        }
+        Ok(())
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -114,25 +93,75 @@ impl Watcher {
     }
 }
 
-fn identity(node: &Node) -> Option<Identity> {
-    match &node.entry {
-        Some(Entry::Cover(source) | Entry::Host(source, _)) => Some(source.identity),
-        _ => Identity::at(&node.path).ok(),
+impl State {
+    /// Watches each folder on the way that exists by now, from the top, and then looks at the path itself.
+    fn arm(&mut self, id: GuardId) -> Result<(), Errno> {
+        let (Some(inotify), Some(guard)) = (&self.inotify, self.guards.get_mut(&id)) else {
+            return Ok(());
+        };
+        let steps = guard.path.ancestors().filter_map(|step| step.parent().zip(step.file_name()));
+        let flags =
+            AddWatchFlags::IN_CREATE | AddWatchFlags::IN_MOVED_TO | AddWatchFlags::IN_ONLYDIR;
+        for (folder, name) in steps.take(guard.depth).collect::<Vec<_>>().into_iter().rev() {
+            let entry = match inotify.add_watch(folder, flags | AddWatchFlags::IN_DONT_FOLLOW) {
+                Err(Errno::ENOENT | Errno::ENOTDIR) => break,
+                added => (added?, name.to_owned()),
+            };
+            if !guard.watches.contains(&entry) {
+                self.folders.entry(entry.0).or_default().entry(name.into()).or_default().push(id);
+                guard.watches.push(entry);
+            }
+        }
+        if Identity::at(&guard.path).is_ok_and(|now| Watched::Holds(now) != guard.was) {
+            (guard.alarm)(&guard.path);
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, event: &InotifyEvent) {
+        let concerned: Vec<GuardId> = if event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW) {
+            self.guards.keys().copied().collect()
+        } else if event.mask.contains(AddWatchFlags::IN_IGNORED) {
+            // The folder is gone.
+            let names = self.folders.remove(&event.wd).unwrap_or_default();
+            names.into_values().flatten().collect()
+        } else {
+            let named = self.folders.get(&event.wd).zip(event.name.as_ref());
+            named.and_then(|(names, name)| names.get(name)).cloned().unwrap_or_default()
+        };
+        for id in concerned {
+            let armed = self.arm(id);
+            let Some(guard) = self.guards.get_mut(&id) else { continue };
+            guard.watches.retain(|(descriptor, _)| self.folders.contains_key(descriptor));
+            // A path that can no longer be watched is no longer protected.
+            if armed.is_err() {
+                (guard.alarm)(&guard.path);
+            }
+        }
+    }
+
+    fn forget(&mut self, id: GuardId) {
+        for (descriptor, name) in
+            self.guards.remove(&id).into_iter().flat_map(|guard| guard.watches)
+        {
+            let Some(names) = self.folders.get_mut(&descriptor) else { continue };
+            let guards = names.entry(name.clone()).or_default();
+            guards.retain(|other| *other != id);
+            if guards.is_empty() {
+                names.remove(&name);
+            }
+            if names.is_empty() {
+                self.folders.remove(&descriptor);
+                // It fails only if the folder is gone, and its watch with it.
+                let _ = self.inotify.as_ref().map(|inotify| inotify.rm_watch(descriptor));
+            }
+        }
     }
 }
 
 impl Drop for Watch {
     fn drop(&mut self) {
         let mut state = self.watcher.state();
-        for (descriptor, name, guarded) in &self.entries {
-            let Some(names) = state.folders.get_mut(descriptor) else { continue };
-            names.entry(name.clone()).or_default().retain(|other| !Arc::ptr_eq(other, guarded));
-            names.retain(|_, guards| !guards.is_empty());
-            if names.is_empty() {
-                state.folders.remove(descriptor);
-                // It fails only if the folder is gone, and its watch with it.
-                let _ = state.inotify.as_ref().map(|inotify| inotify.rm_watch(*descriptor));
-            }
-        }
+        self.guards.iter().for_each(|&id| state.forget(id));
     }
 }

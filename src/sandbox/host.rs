@@ -12,7 +12,7 @@ use rustix::thread::set_thread_groups;
 
 use super::error::Step;
 use super::{Error, Owner};
-use crate::view::{Source, normalise};
+use crate::view::{Identity, Source, Watched, normalise};
 
 const MAX_LINKS: usize = 40;
 
@@ -42,6 +42,7 @@ pub struct HostDir {
 pub(crate) struct Link {
     pub path: PathBuf,
     pub target: PathBuf,
+    pub identity: Identity,
     uid: u32,
 }
 
@@ -123,6 +124,11 @@ impl HostDir {
 }
 
 impl Trace {
+    /// What is there now, to be compared with later.
+    pub fn watched(&self) -> Watched {
+        self.source.as_ref().map_or(Watched::Absent, |source| Watched::Holds(source.identity))
+    }
+
     /// The first symlink that a stranger or a tool could have put there.
     pub fn untrusted_link(&self, tool_writable: &[PathBuf]) -> Option<&Path> {
         let owner = self.source.as_ref().map(|source| source.uid);
@@ -174,7 +180,12 @@ pub(super) fn trace(path: &Path) -> io::Result<Trace> {
                     readlinkat(&link, c"", Vec::new())?.into_bytes(),
                 ));
                 ahead.extend(target.iter().rev().map(OsStr::to_owned));
-                trace.links.push(Link { path: next, target, uid: link.uid });
+                trace.links.push(Link {
+                    path: next,
+                    target,
+                    identity: link.identity,
+                    uid: link.uid,
+                });
             }
             source => (trace.path, trace.source) = (next, source),
         }

@@ -126,7 +126,9 @@ fn host_tree(
         .map_err(Setback::Failed)?;
     let agent = Owner { uid: spec.uid, gid: spec.uid };
     let (writable, disk) = match *role {
-        Role::Runtime | Role::Device => (false, None),
+        Role::Runtime => (false, None),
+        // As for any user, so that `touch /dev/null` works. The tool owns none of them.
+        Role::Device => (true, None),
         Role::Grant { writable, mapped, .. } => (writable, mapped.then_some(spec.owner)),
         Role::Folder { writable } => (writable, (source.uid == spec.uid).then_some(agent)),
     };

@@ -1,6 +1,6 @@
 //! The seccomp filters, compiled once in the spawner.
 //!
-//! Three are stacked. The allowlist answers ENOSYS to whatever it does not name. A second hides two calls that only
+//! Three are stacked. The allowlist answers ENOSYS to whatever it does not name. A second hides the calls that only
 //! the set-up may use. The third hands calls to the listener, and since an errno beats a notification, those have to
 //! pass the allowlist too.
 
@@ -45,9 +45,13 @@ impl Filters {
                 |calls: &[i64]| calls.iter().map(|&nr| (nr, vec![])).collect::<BTreeMap<_, _>>();
             let allowed: Vec<i64> =
                 ALLOWED.iter().chain(traps.keys()).chain(&SET_UP_ONLY).copied().collect();
+            // Should the supervisor die, a listener of the tool's own would come before the closed one.
+            let mut hidden = always(&SET_UP_ONLY);
+            let new_listener = Test::HasBits(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32);
+            hidden.insert(libc::SYS_seccomp, vec![rule(&[new_listener])?]);
             Ok(Filters {
                 allowlist: program(always(&allowed), missing.clone(), SeccompAction::Allow)?,
-                hidden: program(always(&SET_UP_ONLY), SeccompAction::Allow, missing)?,
+                hidden: program(hidden, SeccompAction::Allow, missing)?,
                 traps: program(traps, SeccompAction::Allow, NOTIFY)?,
             })
         };
@@ -75,8 +79,10 @@ impl Filters {
                 .find(|(mark, _)| *mark == instruction.k)
                 .map_or(instruction.k, |to| to.1);
         }
+        let listener =
+            install_with_listener(&traps).step_or("install the seccomp listener", REMEDY)?;
         seccompiler::apply_filter(&self.hidden).step_or("install a seccomp filter", REMEDY)?;
-        install_with_listener(&traps).step_or("install the seccomp listener", REMEDY)
+        Ok(listener)
     }
 }
 

@@ -46,7 +46,14 @@ pub struct Node {
     /// It leads to a protected path in a writable grant, so it must not be renamed.
     pub pinned: bool,
     /// If the host creates or replaces it, its protection is lost.
-    pub watched: bool,
+    pub watched: Option<Watched>,
+}
+
+/// What the host had at a watched path when it was surveyed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Watched {
+    Absent,
+    Holds(Identity),
 }
 
 /// What stands at a node, other than a bare folder.

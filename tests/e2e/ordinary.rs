@@ -29,6 +29,7 @@ fn all_work(cases: &[(&str, &str)]) {
 fn shells_and_small_tools() {
     all_work(&[
         ("ls -A", ""),
+        ("touch /dev/null && lscpu >/dev/null", ""),
         (
             "t=$(mktemp -d) && touch $t/a && mkdir -p ~/.config/b /dev/shm/c && rm -r $t && echo done",
             "done\n",

@@ -254,3 +254,33 @@ fn a_workspace_removed_in_mid_call_fails_only_that_call() {
     supervisor.scratch.dir("workspace");
     supervisor.sh("touch file").assert_clean();
 }
+
+#[test]
+fn a_setuid_file_of_the_hosts_does_not_keep_its_bit_through_a_change() {
+    let supervisor = Supervisor::start("{}");
+    let file = supervisor.scratch.write("workspace/program", "old");
+    std::fs::set_permissions(&file, std::os::unix::fs::PermissionsExt::from_mode(0o4755)).unwrap();
+    supervisor.sh("exec 3<>program").assert_violation("syscall", file.to_str().unwrap());
+    supervisor.sh("echo new >>program && exec 3<>program").assert_clean();
+    assert_eq!(file.metadata().unwrap().mode() & 0o7777, 0o755);
+}
+
+#[test]
+fn a_tool_may_add_filters_but_no_listener() {
+    let supervisor = Supervisor::start("{}");
+    let errno = |flags: u64| {
+        let call = format!(
+            "c.CDLL(None, use_errno=True).syscall({}, 1, {flags}, None)",
+            libc::SYS_seccomp
+        );
+        supervisor
+            .sh(&format!("python3 -c 'import ctypes as c; {call}; print(c.get_errno())'"))
+            .stdout()
+            .trim()
+            .parse()
+    };
+    assert_eq!(
+        [errno(0), errno(libc::SECCOMP_FILTER_FLAG_NEW_LISTENER)],
+        [Ok(libc::EFAULT), Ok(libc::ENOSYS)]
+    );
+}

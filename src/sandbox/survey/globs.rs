@@ -79,7 +79,7 @@ impl Surveyor<'_> {
             }
         }
         for (path, rule) in matches {
-            self.deny(&path, &rule.layer)?;
+            self.deny(&path, self.trace_found(&path)?, &rule.layer);
         }
         self.view.hide_denied_grants();
         Ok(())

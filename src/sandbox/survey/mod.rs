@@ -50,10 +50,11 @@ pub(super) fn survey(files: &FilePlan, place: &Place, runtime: &Runtime) -> Resu
         links: vec![],
     };
     for rule in &files.denied {
-        surveyor.deny(&rule.path, &rule.layer)?;
+        surveyor.deny(&rule.path, surveyor.trace_restriction(&rule.path)?, &rule.layer);
     }
     for rule in files.read_only.iter().chain(&files.narrowed) {
-        surveyor.make_read_only(&rule.path, ReadOnly::Rule(rule.layer.clone()))?;
+        let trace = surveyor.trace_restriction(&rule.path)?;
+        surveyor.make_read_only(trace, ReadOnly::Rule(rule.layer.clone()));
     }
     surveyor.show_grants()?;
     surveyor.deny_globs()?;
@@ -91,7 +92,10 @@ impl Surveyor<'_> {
         match self.trace(path) {
             // A loop leads nowhere, and what root cannot reach no tool can.
             Err(error)
-                if matches!(Errno::from_io_error(&error), Some(Errno::LOOP | Errno::ACCESS)) =>
+                if matches!(
+                    Errno::from_io_error(&error),
+                    Some(Errno::LOOP | Errno::NAMETOOLONG | Errno::ACCESS)
+                ) =>
             {
                 Ok(Trace { path: path.into(), source: None, links: vec![] })
             }
@@ -99,20 +103,37 @@ impl Surveyor<'_> {
         }
     }
 
-    fn deny(&mut self, path: &Path, layer: &Layer) -> Result<(), Error> {
-        let trace = self.trace_restriction(path)?;
+    /// For a path that was found in a grant, where a tool may have put it. A symlink that leads out of the grants, or
+    /// up to a folder that holds it, is only held in place: following it would tell of the host, or close the grant.
+    fn trace_found(&self, path: &Path) -> Result<Trace, Error> {
+        let mut trace = self.trace_restriction(path)?;
+        let Some(first) = trace.links.first().map(|link| link.path.clone()) else {
+            return Ok(trace);
+        };
+        let granted = |path: &Path| {
+            self.view.locate(path).is_granted()
+                || self.place.mounts.iter().any(|mount| path.starts_with(&mount.0.path))
+        };
+        if first.starts_with(&trace.path)
+            || !granted(&trace.path)
+            || !trace.links.iter().all(|link| granted(&link.path))
+        {
+            trace.links.truncate(1);
+            (trace.path, trace.source) = (first, None);
+        }
+        Ok(trace)
+    }
+
+    fn deny(&mut self, path: &Path, trace: Trace, layer: &Layer) {
         for path in [path, &trace.path] {
             self.view.node(path).denied.get_or_insert_with(|| layer.clone());
         }
         self.protected.push(Protected { trace, denied: true });
-        Ok(())
     }
 
-    fn make_read_only(&mut self, path: &Path, why: ReadOnly) -> Result<(), Error> {
-        let trace = self.trace_restriction(path)?;
+    fn make_read_only(&mut self, trace: Trace, why: ReadOnly) {
         self.view.node(&trace.path).read_only.get_or_insert(why);
         self.protected.push(Protected { trace, denied: false });
-        Ok(())
     }
 
     fn show_grants(&mut self) -> Result<(), Error> {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Surveyor;
 use crate::policy::plan::Layer;
-use crate::view::{Entry, Role, normalise};
+use crate::view::{Entry, Role, Watched, normalise};
 
 impl Surveyor<'_> {
     /// Covers each denied path, mounts each read-only one over itself, and pins the way to both.
@@ -16,6 +16,12 @@ impl Surveyor<'_> {
             // A tool that could swap a link on the way would move the rule off its file for the next call.
             for link in &item.trace.links {
                 self.pin(&link.path);
+                if self.view.locate(&link.path).is_granted() {
+                    self.view.node(&link.path).watched = Some(Watched::Holds(link.identity));
+                }
+            }
+            if item.trace.links.last().is_some_and(|link| link.path == *path) {
+                continue;
             }
             let spot = self.view.locate(path);
             let source = item.trace.source.clone();
@@ -34,7 +40,9 @@ impl Surveyor<'_> {
                 self.pin(path.parent().unwrap_or(path));
                 self.view.show(path, entry);
             }
-            self.view.node(path).watched |= watched;
+            if watched {
+                self.view.node(path).watched = Some(item.trace.watched());
+            }
         }
         self.protected = protected;
     }
@@ -57,7 +65,7 @@ impl Surveyor<'_> {
             let Ok(rest) = item.trace.path.strip_prefix(source) else { continue };
             let path = normalise(&target.join(rest));
             let original = self.view.node(&item.trace.path);
-            original.watched = true;
+            original.watched = Some(item.trace.watched());
             let layer = original.denied.clone().unwrap_or(Layer::BuiltIn);
             if self.view.locate(&path).denied.is_none() {
                 self.view.node(&path).denied = Some(layer);

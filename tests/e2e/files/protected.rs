@@ -165,3 +165,48 @@ fn paddocks_own_files_are_out_of_reach_inside_a_grant() {
         );
     }
 }
+
+#[test]
+fn a_call_is_stopped_when_a_denied_link_is_replaced_or_a_denied_path_appears_in_new_folders() {
+    let supervisor = Supervisor::with_sandbox(
+        "filesystem: { deniedPaths: ['${workspace}/link', '${workspace}/a/b/key'] }",
+    );
+    supervisor.scratch.write("workspace/real", "content");
+    symlink("real", supervisor.scratch.at("workspace/link")).unwrap();
+    for name in ["workspace/link", "workspace/a/b/key"] {
+        let mut client = supervisor.connect();
+        let id = client.hold(supervisor.in_workspace(json!({})));
+        supervisor.scratch.dir("workspace/a/b");
+        supervisor.sh("true").assert_clean();
+        std::fs::rename(supervisor.scratch.write("fresh", "content"), supervisor.scratch.at(name))
+            .unwrap();
+        client.result(&id).assert_violation("filesystem.denied", &supervisor.scratch.at(name));
+    }
+}
+
+#[test]
+fn links_that_a_tool_plants_neither_close_the_workspace_nor_tell_of_the_host() {
+    let supervisor = Supervisor::with_sandbox("filesystem: { deniedPaths: ['**/.env'] }");
+    supervisor.scratch.dir("elsewhere/there");
+    let plant = "mkdir -p a b c/.git d/.git && ln -s ../../elsewhere/there a/.git && ln -s ../../elsewhere/not b/.git \
+                 && ln -s ../.. c/.git/hooks && ln -s $(printf %0300d 0) d/.git/hooks && ln -s . .env";
+    supervisor.sh(plant).assert_clean();
+    let answer = supervisor
+        .sh("touch file && for name in a b; do grep -c /$name/.git /proc/self/mountinfo; done");
+    assert_eq!(answer.assert_clean().stdout(), "1\n1\n");
+}
+
+#[test]
+fn a_submodules_pointer_and_config_are_read_only() {
+    let supervisor = Supervisor::start("{}");
+    for file in [".gitmodules", "lib/.git", ".git/modules/lib/HEAD", ".git/modules/lib/config"] {
+        supervisor.scratch.write(&format!("workspace/{file}"), "");
+    }
+    supervisor.sh("echo x >lib/.git").assert_rule("filesystem.readOnly");
+    let inner = json!({ "workspace": supervisor.scratch.at("workspace/.git/modules/lib") });
+    let answer = supervisor.connect().call(with(shell("echo x >HEAD && echo x >config"), inner));
+    assert_eq!(
+        answer.violations(),
+        [("filesystem.readOnly", &*supervisor.scratch.at("workspace/.git/modules/lib/config"))]
+    );
+}
