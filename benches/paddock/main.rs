@@ -2,8 +2,10 @@
 //!
 //! Arguments choose sections by name; with none, all but `soak` run.
 
+mod audit;
 mod calls;
 mod footprint;
+mod masking;
 mod measure;
 mod scale;
 mod soak;
@@ -13,12 +15,14 @@ mod support;
 mod workloads;
 
 fn main() {
-    let sections: [(&str, fn()); 6] = [
+    let sections: [(&str, fn()); 8] = [
         ("calls", calls::run),
         ("workloads", workloads::run),
         ("stream", footprint::stream),
         ("footprint", footprint::run),
         ("scale", scale::run),
+        ("masking", masking::run),
+        ("audit", audit::run),
         ("soak", soak::run),
     ];
     let chosen: Vec<String> =
