@@ -132,7 +132,9 @@ fn place(root: BorrowedFd, mounting: &Mounting, tree: Option<&OwnedFd>) -> io::R
     let visible = copy_tree(tree.as_fd())?;
     for pin in &mounting.pins {
         let point = open(tree.as_fd(), &pin.to_path())?;
-        attach(&copy_tree(point.as_fd())?, &point)?;
+        // Not a whole tree, which would double the pins beneath it at each level.
+        let alone = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
+        attach(&open_tree(&point, c"", alone | OpenTreeFlags::AT_EMPTY_PATH)?, &point)?;
     }
     attach(&visible, tree)
 }
