@@ -32,6 +32,8 @@ boot() (
     mke2fs -q -t ext4 -O ^has_journal "$work/scratch"
     # An emulated processor has no speculation to mitigate, and a busy host makes its timers look broken.
     local options="console=ttyS0 quiet panic=-1 mitigations=off no_timer_check nowatchdog guest_init=$init"
+    # QEMU keeps translated code by address, so random addresses would have every process translated anew.
+    options+=" norandmaps init_on_alloc=0"
     TMPDIR=$work qemu -kernel "$KERNELS/$kernel/vmlinuz" -initrd "$work/initrd" -append "$options" \
         -drive "file=$IMAGE/root.ext4,format=raw,if=virtio,snapshot=on" \
         -drive "file=$work/payload,format=raw,if=virtio,cache=unsafe" \
