@@ -3,7 +3,9 @@
 
 BOXES = { "debian" => "bento/debian-12", "ubuntu" => "bento/ubuntu-24.04" }.freeze
 LIBVIRT_BOXES = { "debian" => "debian/bookworm64", "ubuntu" => "cloud-image/ubuntu-24.04" }.freeze
-SOURCES = %w[Cargo.toml Cargo.lock LICENSE README.md benches docs integration/vagrant packaging profiles src tests].freeze
+SOURCES = %w[
+  Cargo.toml Cargo.lock LICENSE README.md benches docs examples integration/vagrant packaging profiles schema src tests
+].freeze
 CPUS = 2
 MEMORY_MB = 4096
 
