@@ -14,6 +14,8 @@ pub const DESTINATIONS: usize = 1024;
 pub const HEAD_BYTES: usize = 64 << 10;
 /// Fields in the head of a request.
 pub const HEAD_FIELDS: usize = 256;
+/// Bytes of TLS application data within which a second ClientHello is looked for. Servers commonly skip 16 KiB.
+pub const EARLY_DATA: usize = 1 << 20;
 /// Upstream lookups at once; more wait their turn.
 pub const LOOKUPS: usize = 8;
 

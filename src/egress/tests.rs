@@ -10,7 +10,7 @@ use proptest::test_runner::RngSeed;
 
 use super::dns::{Answer, Query};
 use super::inspect::{Inspector, Unreadable};
-use super::limits::HEAD_BYTES;
+use super::limits::{EARLY_DATA, HEAD_BYTES};
 
 const HOST: &str = "asked.test";
 
@@ -37,7 +37,11 @@ fn sized(width: usize, body: &[u8]) -> Vec<u8> {
 
 /// A ClientHello for [`HOST`], in records of at most `record` bytes.
 fn client_hello(record: usize) -> Vec<u8> {
-    let name = sized(2, &sized(2, &[&[0], &sized(2, HOST.as_bytes())[..]].concat()));
+    client_hello_for(HOST, record)
+}
+
+fn client_hello_for(host: &str, record: usize) -> Vec<u8> {
+    let name = sized(2, &sized(2, &[&[0], &sized(2, host.as_bytes())[..]].concat()));
     let extensions = [&[0, 0], &name[..], &[0, 13, 0, 4, 0, 2, 4, 3]].concat();
     let hello = [&[3, 3], &[7; 32][..], &[0, 0, 2, 0x13, 1, 1, 0], &sized(2, &extensions)].concat();
     let message = [&[1], &sized(3, &hello)[..]].concat();
@@ -145,6 +149,58 @@ fn a_head_has_a_limit_and_other_protocols_have_none() {
     for stream in [long, b"SSH-2.0-OpenSSH_9.2 Debian\r\n\x16GET ".to_vec()] {
         assert_eq!(inspect(&stream, 1000), Ok((stream, vec![])));
     }
+}
+
+fn record(kind: u8, payload: &[u8]) -> Vec<u8> {
+    [&[kind, 3, 3], &sized(2, payload)[..]].concat()
+}
+
+#[test]
+fn a_second_client_hello_is_checked_whatever_a_server_would_skip_before_it() {
+    let (change, early) = (record(0x14, &[1]), record(0x17, &[9; 300]));
+    for between in [vec![], change.clone(), [change, early].concat(), record(0x15, &[1, 90])] {
+        for (size, piece) in [(1, 1), (40, 7), (999, 1), (999, 9999)] {
+            let second = client_hello_for("second.test", size);
+            let stream = [&client_hello(999)[..], &between, &second].concat();
+            let (passed, hosts) = inspect(&stream, piece).unwrap();
+            assert_eq!(passed, stream);
+            assert!(matches!(&hosts[..], [(first, _), (second, gone)]
+                if first == HOST && second == "second.test" && *gone < stream.len()));
+        }
+    }
+}
+
+#[test]
+fn the_rest_of_a_tls_connection_passes_without_waiting() {
+    let (change, data) = (record(0x14, &[1]), record(0x17, &[1; 1 << 14]));
+    let finished = |first| record(0x16, &[&[first, 0][..], &[9; 38]].concat());
+    let key_exchange = record(0x16, &[16, 0, 0, 1, 0]);
+    for flight in [
+        [key_exchange, change.clone(), finished(1)].concat(),
+        [change.clone(), finished(0)].concat(),
+        [change.clone(), finished(1)].concat(),
+        change,
+    ] {
+        let mut inspector = Inspector::default();
+        let rest = data.repeat(EARLY_DATA / (1 << 14) + 2);
+        for bytes in [client_hello(999), flight, rest] {
+            assert!(inspector.push(&bytes).unwrap().bytes == bytes);
+        }
+        assert!(inspector.is_done());
+    }
+}
+
+#[test]
+fn http2_references_cannot_multiply_the_work() {
+    let ask = |block: &[u8]| {
+        hosts(&[&http2_request()[..], &sized(3, block)[..3], &[1, 4, 0, 0, 0, 3], block].concat())
+    };
+    // A string of 1,151 spaces, and a reference to the newest entry of the table.
+    let (spaces, again) = ([&[0x7f, 0x80, 8][..], &[b' '; 1151]].concat(), 0xbe);
+    assert_eq!(ask(&[&[0x41], &spaces[..], &[again]].concat()), Err(Unreadable::Http));
+    assert_eq!(ask(&[&[0x40], &spaces[..], &[0]].concat()), Err(Unreadable::TooLarge));
+    assert_eq!(ask(&[again; 257]), Err(Unreadable::TooLarge));
+    assert_eq!(ask(&[again; 256]).unwrap(), [HOST]);
 }
 
 #[test]

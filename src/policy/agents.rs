@@ -107,6 +107,16 @@ pub(super) fn check_name(name: &str, key: Key) -> Result<(), Problem> {
 }
 
 impl Policy {
+    /// Every workspace but `agent`'s own, even one that holds it.
+    pub(super) fn distinct_workspaces<'a>(
+        &'a self,
+        agent: &'a Agent,
+    ) -> impl Iterator<Item = &'a Path> {
+        let shares = |other: &Agent| other.spellings.iter().any(|it| agent.spellings.contains(it));
+        let others = self.agents.iter().filter(move |other| !shares(other));
+        others.flat_map(|other| other.spellings.iter().map(PathBuf::as_path))
+    }
+
     /// The workspaces that `agent` must not see: all but those that are or hold its own.
     pub(super) fn others_workspaces<'a>(
         &'a self,

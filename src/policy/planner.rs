@@ -107,6 +107,7 @@ impl Route {
         if !effective.confined {
             return Ok(files);
         }
+        self.check_mounts_granted(&files, ask)?;
         add_tool_writable(&mut files, ask.requested.filter(|_| ask.own.is_none()));
         if let (Some(own), Some(part)) = (ask.own, ask.requested) {
             self.narrow_to(&mut files, own, part, anchors);
@@ -178,6 +179,9 @@ fn add_tool_writable(files: &mut FilePlan, workspace: Option<Dir>) {
 
 /// Cuts the grants that lie in `whole` down to `part`.
 fn shrink_grants(files: &mut FilePlan, whole: &Path, part: &Path) {
+    // A read-only grant is a restriction too, and a writable grant above `whole` is not cut.
+    let cut = |rule: &&PathRule| beneath(&rule.path, whole) && !beneath(&rule.path, part);
+    files.narrowed.extend(files.read_only.iter().filter(cut).cloned());
     for grants in [&mut files.writable, &mut files.read_only] {
         let inside: Vec<_> = grants.extract_if(.., |rule| beneath(&rule.path, whole)).collect();
         grants.extend(intersect(&inside, &[part]));

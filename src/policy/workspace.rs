@@ -83,6 +83,18 @@ impl Route {
         })
     }
 
+    /// A mount shows its source whatever is granted. So a part of the agent's workspace that `files` does not grant
+    /// must be a folder that the client could name anyway.
+    pub(super) fn check_mounts_granted(&self, files: &FilePlan, ask: &Ask) -> Result<(), Refusal> {
+        let Some(own) = ask.own else { return Ok(()) };
+        let granted = |dir: &Dir| {
+            files.writable.iter().chain(&files.read_only).any(|rule| beneath(dir.path, &rule.path))
+        };
+        let mut ungranted =
+            ask.mounts.iter().filter(|dir| beneath(dir.path, own.path) && !granted(dir));
+        ungranted.try_for_each(|&dir| self.check_rights("mount", dir))
+    }
+
     /// Refuses a workspace or mount that is itself denied. The sandbox covers what is denied within one.
     pub(super) fn check_not_denied(&self, files: &FilePlan, ask: &Ask) -> Result<(), Refusal> {
         let workspace = ask.requested.or(ask.own).map(|dir| ("workspace", dir));
@@ -129,11 +141,25 @@ impl Route {
             let why = "has another owner than the agent's workspace";
             return Err(refuse(what, dir, why, "give it to the workspace's owner"));
         }
-        self.check_apart(what, dir, |other| dir.path.starts_with(other))
+        let mut others = self.policy.others_workspaces(&self.agent);
+        check_apart(what, dir, others.any(|other| dir.path.starts_with(other)))
     }
 
     /// A folder of the client's choosing.
     fn check_named(&self, what: &str, dir: Dir) -> Result<(), Refusal> {
+        self.check_rights(what, dir)?;
+        if self.agent.workspace_scope == WorkspaceScope::Session
+            && self.agent.spellings.iter().any(|own| overlap(dir.path, own))
+        {
+            let why = "overlaps the folders of other sessions";
+            return Err(refuse(what, dir, why, "name a folder outside the agent's workspace"));
+        }
+        let mut others = self.policy.distinct_workspaces(&self.agent);
+        check_apart(what, dir, others.any(|other| overlap(dir.path, other)))
+    }
+
+    /// Whether the folder is the client's to choose.
+    fn check_rights(&self, what: &str, dir: Dir) -> Result<(), Refusal> {
         if dir.path.parent().is_none() {
             return Err(refuse(what, dir, "is the whole file system", "name a project's folder"));
         }
@@ -154,27 +180,16 @@ impl Route {
                 return Err(refuse(what, dir, "is owned by root", hint));
             }
         }
-        if self.agent.workspace_scope == WorkspaceScope::Session
-            && self.agent.spellings.iter().any(|own| overlap(dir.path, own))
-        {
-            let why = "overlaps the folders of other sessions";
-            return Err(refuse(what, dir, why, "name a folder outside the agent's workspace"));
-        }
-        self.check_apart(what, dir, |other| overlap(dir.path, other))
-    }
-
-    fn check_apart(
-        &self,
-        what: &str,
-        dir: Dir,
-        meets: impl Fn(&Path) -> bool,
-    ) -> Result<(), Refusal> {
-        if self.policy.others_workspaces(&self.agent).any(meets) {
-            let hint = "name a folder that neither holds nor lies in another agent's workspace";
-            return Err(refuse(what, dir, "overlaps another agent's workspace", hint));
-        }
         Ok(())
     }
+}
+
+fn check_apart(what: &str, dir: Dir, meets_another: bool) -> Result<(), Refusal> {
+    if meets_another {
+        let hint = "name a folder that neither holds nor lies in another agent's workspace";
+        return Err(refuse(what, dir, "overlaps another agent's workspace", hint));
+    }
+    Ok(())
 }
 
 fn refuse(what: &str, dir: Dir, why: impl Display, hint: impl Into<String>) -> Refusal {

@@ -54,6 +54,7 @@ pub async fn serve(
         Ok(connection) => Arc::new(connection),
         Err(error) => return tracing::warn!("cannot take a connection: {error}"),
     };
+    // Kept to the end: a client that has stopped sending still holds a connection.
     let allowance = match connection.admit(&supervisor) {
         Ok(allowance) => allowance,
         Err(failure) => return connection.outbox.send(&Reply::Error(failure)),
@@ -65,7 +66,7 @@ pub async fn serve(
                 connection.cancel_all("the supervisor is shutting down");
             }
             () = async {
-                connection.read(&supervisor, allowance).await;
+                connection.read(&supervisor, &allowance).await;
                 connection.all_ended().await;
             } => {}
         }
@@ -128,7 +129,7 @@ impl Connection {
         }
     }
 
-    async fn read(self: &Arc<Self>, supervisor: &Arc<Supervisor>, allowance: Allowance) {
+    async fn read(self: &Arc<Self>, supervisor: &Arc<Supervisor>, allowance: &Allowance) {
         let mut lines = Lines::new(&self.outbox.socket, allowance);
         while let Some(line) = lines.next().await {
             match line {
@@ -143,6 +144,7 @@ impl Connection {
             // One read can hold thousands of lines.
             tokio::task::coop::consume_budget().await;
         }
+        self.outbox.note_half_closed();
         lock(&self.calls).values().for_each(|call| call.input.close());
     }
 

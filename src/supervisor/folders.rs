@@ -1,6 +1,6 @@
 //! Opening the host folders that a call names, and planning the call on them.
 
-use std::path::Path;
+use std::path::{Component, Path};
 
 use super::refusal::Refusal;
 use crate::policy::{Ask, Dir, Plan, Route};
@@ -10,6 +10,8 @@ use crate::state;
 
 /// Each holds a descriptor while the call waits.
 const MAX_MOUNTS: usize = 64;
+/// The kernel's limit on a path, less its terminator.
+const MAX_PATH: usize = 4095;
 
 /// The call's plan, and its place less the agent's uid and Paddock's own folders.
 pub fn plan(
@@ -18,6 +20,7 @@ pub fn plan(
     call: &ToolCall,
     args: &ToolArgs,
 ) -> Result<(Plan, Place), Refusal> {
+    check_lengths(call, args)?;
     check_mounts(call)?;
     let wanted = route.wanted(call)?;
     let tool_writable = route.policy.tool_writable();
@@ -59,9 +62,34 @@ fn opened(dir: &HostDir) -> Dir<'_> {
     Dir { path: &dir.path, owner: dir.owner.uid }
 }
 
+/// These paths are walked step by step, on a thread that other calls share.
+fn check_lengths(call: &ToolCall, args: &ToolArgs) -> Result<(), Refusal> {
+    let cwd = match args {
+        ToolArgs::ExecuteCommand(command) => command.cwd.as_deref().map(Path::new),
+        _ => None,
+    };
+    let single = [
+        ("workspace", call.workspace.as_deref()),
+        ("defaultWorkspace", call.default_workspace.as_deref()),
+        ("cwd", cwd),
+    ];
+    let mounts = call.mounts.iter().flat_map(|mount| [&mount.source, &mount.target]);
+    let mut paths = single.into_iter().chain(mounts.map(|path| ("mounts", Some(path.as_path()))));
+    match paths.find(|(_, path)| path.is_some_and(|path| path.as_os_str().len() > MAX_PATH)) {
+        Some((key, _)) => Err(Refusal::invalid(format!("{key}: a path is over {MAX_PATH} bytes"))),
+        None => Ok(()),
+    }
+}
+
 fn check_mounts(call: &ToolCall) -> Result<(), Refusal> {
     if call.mounts.len() > MAX_MOUNTS {
         return Err(Refusal::invalid(format!("a call has at most {MAX_MOUNTS} mounts")));
+    }
+    // Whose rights open a source is decided by its spelling, which `..` after a symlink would belie.
+    let mut sources = call.mounts.iter().map(|mount| &mount.source);
+    if let Some(path) = sources.find(|path| path.components().any(|it| it == Component::ParentDir))
+    {
+        return Err(Refusal::invalid(format!("mounts: {path:?} has .. in it; write it without")));
     }
     let mut paths = call.mounts.iter().flat_map(|mount| [&mount.source, &mount.target]);
     match paths.find(|path| !path.is_absolute()) {

@@ -17,7 +17,7 @@ pub type Line = Result<(Vec<u8>, Held), (ErrorCode, BadLine)>;
 /// Reads a socket line by line.
 pub struct Lines<'a> {
     socket: &'a AsyncFd<UnixStream>,
-    allowance: Allowance,
+    allowance: &'a Allowance,
     chunk: Vec<u8>,
     /// How much of `chunk` has been used.
     used: usize,
@@ -26,7 +26,7 @@ pub struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(socket: &'a AsyncFd<UnixStream>, allowance: Allowance) -> Self {
+    pub fn new(socket: &'a AsyncFd<UnixStream>, allowance: &'a Allowance) -> Self {
         let chunk = Vec::with_capacity(FIRST_READ);
         Lines { socket, allowance, chunk, used: 0, skipping: false }
     }

@@ -18,7 +18,8 @@ use crate::sys::readiness;
 pub const STREAM_BACKLOG: usize = 256 << 10;
 /// With more than this unsent, the connection is not read and its calls do not start.
 pub const BACKLOG: usize = 16 << 20;
-/// A client that is over [`BACKLOG`] and reads nothing for this long is disconnected.
+/// A client that reads nothing for this long is disconnected, if it is over [`BACKLOG`] or has stopped sending with
+/// anything unsent.
 const STALL: Duration = Duration::from_secs(60);
 
 /// A client's socket, with what it has yet to read. Sending never waits: senders ask for room first.
@@ -26,6 +27,9 @@ pub struct Outbox {
     pub socket: AsyncFd<UnixStream>,
     queue: Mutex<Queue>,
     unsent: watch::Sender<usize>,
+    /// How much may stay unsent for longer than `stall`.
+    tolerated: watch::Sender<usize>,
+    stall: Duration,
 }
 
 #[derive(Default)]
@@ -40,7 +44,13 @@ impl Outbox {
     /// Takes a non-blocking socket.
     pub fn new(socket: UnixStream) -> std::io::Result<Outbox> {
         let socket = readiness::watch(socket, Interest::READABLE | Interest::WRITABLE)?;
-        Ok(Outbox { socket, queue: Mutex::default(), unsent: watch::Sender::new(0) })
+        Ok(Outbox {
+            socket,
+            queue: Mutex::default(),
+            unsent: watch::Sender::new(0),
+            tolerated: watch::Sender::new(BACKLOG),
+            stall: STALL,
+        })
     }
 
     pub fn line(reply: &Reply) -> Vec<u8> {
@@ -93,14 +103,34 @@ impl Outbox {
         }
     }
 
+    /// The client has stopped sending, so all that is left for it to do is read.
+    pub fn note_half_closed(&self) {
+        self.tolerated.send_replace(0);
+    }
+
     /// Drops what is unsent, and whatever is sent later.
     pub fn close(&self) {
         self.shut(&mut lock(&self.queue));
     }
 
     async fn stalled(&self) {
-        self.unsent.subscribe().wait_for(|&unsent| unsent > BACKLOG).await.ok();
-        tokio::time::sleep(STALL).await;
+        let mut tolerated = self.tolerated.subscribe();
+        loop {
+            let most = *tolerated.borrow_and_update();
+            tokio::select! {
+                () = self.stays_over(most) => return,
+                _ = tolerated.changed() => {}
+            }
+        }
+    }
+
+    async fn stays_over(&self, most: usize) {
+        loop {
+            self.unsent.subscribe().wait_for(|&unsent| unsent > most).await.ok();
+            if tokio::time::timeout(self.stall, self.room(most)).await.is_err() {
+                return;
+            }
+        }
     }
 
     fn flush(&self, queue: &mut Queue) {
@@ -124,5 +154,33 @@ impl Outbox {
         *queue = Queue { closed: true, ..Queue::default() };
         self.unsent.send_replace(0);
         self.socket.get_ref().shutdown(std::net::Shutdown::Both).ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::timeout;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_half_closed_client_is_dropped_only_if_it_leaves_replies_unsent() {
+        let stall = Duration::from_millis(10);
+        for (half_closed, bytes, dropped) in
+            [(false, 4 << 20, false), (true, 1, false), (true, 4 << 20, true)]
+        {
+            let (ours, _theirs) = UnixStream::pair().unwrap();
+            ours.set_nonblocking(true).unwrap();
+            let outbox = Outbox { stall, ..Outbox::new(ours).unwrap() };
+            outbox.send_line(vec![b'x'; bytes]);
+            let patience = if dropped { STALL } else { 20 * stall };
+            let (ended, ()) = tokio::join!(timeout(patience, outbox.deliver()), async {
+                tokio::time::sleep(stall).await;
+                if half_closed {
+                    outbox.note_half_closed();
+                }
+            });
+            assert_eq!(ended.is_ok(), dropped, "{half_closed} {bytes}");
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use loona_hpack::Decoder;
 
 use super::{Step, Unreadable, note};
-use crate::egress::limits::HEAD_BYTES;
+use crate::egress::limits::{HEAD_BYTES, HEAD_FIELDS};
 
 pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 
@@ -15,6 +15,8 @@ const CONTINUATION: u8 = 9;
 const END_HEADERS: u8 = 0x04;
 const PADDED: u8 = 0x08;
 const PRIORITY: u8 = 0x20;
+/// The decoder copies a field's name each time that two bytes refer to it.
+const LONGEST_NAME: usize = 1024;
 
 pub struct Reader {
     decoder: Decoder<'static>,
@@ -52,10 +54,13 @@ impl Reader {
             return Err(Unreadable::TooLarge);
         }
         if flags & END_HEADERS != 0 {
-            let mut noted = Ok(());
+            let (mut noted, mut fields) = (Ok(()), 0);
             let decoded =
                 self.decoder.decode_with_cb(&std::mem::take(&mut self.block), |name, value| {
-                    if name.eq_ignore_ascii_case(b":authority")
+                    fields += 1;
+                    if fields > HEAD_FIELDS || name.len() > LONGEST_NAME {
+                        noted = noted.and(Err(Unreadable::TooLarge));
+                    } else if name.eq_ignore_ascii_case(b":authority")
                         || name.eq_ignore_ascii_case(b"host")
                     {
                         noted = noted.and_then(|()| note(hosts, &value));

@@ -140,8 +140,11 @@ fn recognise(input: &[u8]) -> Step {
 fn note(hosts: &mut BTreeSet<String>, host: &[u8]) -> Result<(), Unreadable> {
     // The longest name, a trailing dot and a port.
     const LONGEST: usize = 260;
-    let host = std::str::from_utf8(host.trim_ascii()).ok().filter(|host| host.len() <= LONGEST);
-    match host.ok_or(Unreadable::Http)? {
+    // Before anything that reads it all: one byte of HPACK can stand for a whole table entry.
+    if host.len() > LONGEST {
+        return Err(Unreadable::Http);
+    }
+    match std::str::from_utf8(host.trim_ascii()).map_err(|_| Unreadable::Http)? {
         "" => {}
         host => drop(hosts.insert(host.into())),
     }

@@ -157,3 +157,55 @@ fn read_only_access_grants_nothing() {
     };
     assert_eq!(["standard", "strict"].map(reaches), [Reach::Read, Reach::Nothing]);
 }
+
+fn mount(agent: &str, source: &str) -> Value {
+    json!({ "agentId": agent, "mounts": [{ "source": source, "target": "/m" }] })
+}
+
+#[test]
+fn narrowing_keeps_a_read_only_path_read_only_under_a_wider_grant() {
+    let reaches = |allowed: &[&str]| {
+        let files = json!({ "allowedPaths": allowed, "readOnlyPaths": ["${workspace}/config"] });
+        let agent =
+            json!({ "id": "a", "workspace": "/data/a", "sandbox": { "filesystem": files } });
+        let policy = policy(&json!({ "agents": { "list": [agent] } }).to_string());
+        let plan = plan(&policy, json!({ "workspace": "/data/a/sub" }));
+        ["/data/a/config/x", "/data/a/sub/x"].map(|path| reach(&plan, path))
+    };
+    assert_eq!(reaches(&["/data"]), [Reach::Read, Reach::Write]);
+    assert_eq!(reaches(&[]), [Reach::Nothing, Reach::Write]);
+}
+
+#[test]
+fn a_mount_from_the_agents_workspace_is_granted_or_the_clients_to_name() {
+    let with_roots = |roots: &str| policy(&TENANTS.replace(r#"["/data"] }],"#, roots));
+    let (covering, elsewhere) = (policy(TENANTS), with_roots(r#"["/srv"] }],"#));
+    let none = with_roots("[] }],");
+    for (policy, owner, agent, source, expected) in [
+        (&elsewhere, STRANGER, "out", "/data/agents/out/out/x", "ok"),
+        (&elsewhere, STRANGER, "out", "/data/agents/out/src", "request"),
+        (&elsewhere, STRANGER, "out", "/data/agents/out", "request"),
+        (&elsewhere, STRANGER, "a", "/data/agents/a", "ok"),
+        (&covering, GATEWAY, "out", "/data/agents/out", "ok"),
+        (&covering, 0, "out", "/data/agents/out", "request"),
+        (&none, GATEWAY, "out", "/data/agents/out/src", "ok"),
+        (&none, STRANGER, "out", "/data/agents/out/src", "request"),
+    ] {
+        let planned = plan_as(policy, GATEWAY, owner, mount(agent, source));
+        assert_eq!(verdict(planned), expected, "{owner} {source}");
+    }
+    let mut narrowed = mount("a", "/data/agents/a/skills");
+    narrowed["workspace"] = json!("/data/agents/a/src");
+    assert_eq!(verdict(plan_as(&elsewhere, GATEWAY, STRANGER, narrowed)), "ok");
+}
+
+#[test]
+fn an_inner_agent_mounts_nothing_of_the_outer() {
+    let policy = policy(
+        "{ agents: { list: [{ id: 'b', workspace: '/data/b' }, { id: 'a', workspace: '/data/b/a' }] },
+           clients: [{ user: 61001, agents: ['a'], workspaceRoots: ['/data'] }] }",
+    );
+    let mounts = |source| verdict(plan_as(&policy, GATEWAY, GATEWAY, mount("a", source)));
+    assert_eq!(["/data/b/secret", "/data/b", "/data"].map(mounts), ["request"; 3]);
+    assert_eq!(["/data/b/a", "/data/b/a/x", "/data/c"].map(mounts), ["ok"; 3]);
+}

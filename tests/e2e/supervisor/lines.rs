@@ -78,6 +78,7 @@ fn a_bad_call_gets_a_result_that_names_the_mistake() {
     let supervisor = Supervisor::start("{}");
     let mut client = supervisor.connect();
     let nested = (0..40).fold(Value::Null, |inner, _| json!([inner]));
+    let long = "/a".repeat(2048);
     for (fields, cause) in [
         (json!({"tool": "exec_command"}), "execute_command"),
         (json!({"args": {}}), "either `command` or `argv`"),
@@ -93,6 +94,12 @@ fn a_bad_call_gets_a_result_that_names_the_mistake() {
         (json!({"workspace": "project"}), "absolute"),
         (json!({"workspace": supervisor.scratch.at("missing")}), "missing"),
         (json!({"mounts": [{"source": "a", "target": "/a"}]}), "absolute"),
+        (json!({"mounts": [{"source": "/usr/../usr", "target": "/a"}]}), "has .. in it"),
+        (json!({"mounts": [{"source": long, "target": "/a"}]}), "mounts: a path is over 4095"),
+        (json!({"mounts": [{"source": "/usr", "target": long}]}), "mounts: a path is over 4095"),
+        (json!({"workspace": long}), "workspace: a path is over 4095"),
+        (json!({"defaultWorkspace": long}), "defaultWorkspace: a path is over 4095"),
+        (json!({"args": {"command": "true", "cwd": long}}), "cwd: a path is over 4095"),
         (json!({"resources": {"maxMemory": "lots"}}), "maxMemory"),
     ] {
         let result = client.call(with(shell("true"), fields));
