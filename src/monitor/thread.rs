@@ -11,6 +11,8 @@ use crate::view::{Found, Resolver};
 
 /// How long a thread may take to go to sleep after it has sent its request.
 const SETTLE: Duration = Duration::from_millis(100);
+/// How long a killed init may take to die.
+const DYING: Duration = Duration::from_secs(5);
 const SHORT_PATH: usize = 256;
 const INTERPRETERS: [&str; 4] = ["python", "node", "perl", "ruby"];
 
@@ -30,6 +32,24 @@ pub(super) fn blocked_call(tid: u32) -> Option<Trap> {
             *arg = u64::from_str_radix(fields.next()?.strip_prefix("0x")?, 16).ok()?;
         }
         return Some(Trap { tid, nr, args });
+    }
+}
+
+/// Waits, within a bound, until a thread has been sent SIGKILL. The kernel does that for a whole sandbox only once
+/// its init has died, and a thread that was answered before then would run on.
+pub(super) fn await_kill(tid: u32) {
+    let is_doomed = |status: String| {
+        let pending = status.lines().filter_map(|line| line.strip_prefix("ShdPnd:"));
+        let mut masks = pending.filter_map(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+        masks.any(|mask| mask & (1 << (libc::SIGKILL - 1)) != 0)
+    };
+    let status = || {
+        std::fs::read(format!("/proc/{tid}/status"))
+            .map(|text| String::from_utf8_lossy(&text).into_owned())
+    };
+    let started = Instant::now();
+    while !status().map_or(true, is_doomed) && started.elapsed() < DYING {
+        std::thread::sleep(Duration::from_micros(200));
     }
 }
 

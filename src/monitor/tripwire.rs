@@ -19,7 +19,7 @@ use rustix::fs::{Mode, OFlags};
 
 use super::Scene;
 use super::calls::{FileCall, decode};
-use super::thread::{blocked_call, find};
+use super::thread::{await_kill, blocked_call, find};
 use crate::view::{Access, Entry, Found, Node, NodeId, Refusal, View};
 
 const FOREVER: Duration = Duration::from_secs(1 << 30);
@@ -161,6 +161,9 @@ impl Skeleton {
             && scene.habits.is_quiet(operation == "write", &path, Some(first), tid))
         {
             scene.denials.record(refusal.violation(operation, &path));
+            if scene.denials.is_stopped() {
+                await_kill(tid);
+            }
         }
     }
 

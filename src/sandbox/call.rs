@@ -175,6 +175,8 @@ impl Call<'_> {
 
     fn rule(&mut self, id: u64, trap: Trap) {
         match self.monitor.rule(&trap) {
+            // The thread is about to be killed, and must not run on until then.
+            _ if self.denials.is_stopped() => {}
             Ruling::Answer(answer) => self.sandbox.listener.answer(id, answer),
             Ruling::Errand(errand) => {
                 self.errand = Some(id);
