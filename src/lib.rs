@@ -9,6 +9,7 @@ pub mod metrics;
 pub mod monitor;
 pub mod operator;
 pub mod policy;
+mod progress;
 pub mod protocol;
 pub mod sandbox;
 pub mod state;

@@ -2,8 +2,6 @@
 //!
 //! A call that would fail anyway, such as removing what is not there, goes on to the kernel and is blamed on nothing.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use libc::{O_ACCMODE, O_APPEND, O_CREAT, O_EXCL, O_PATH, O_RDONLY, O_TRUNC};
@@ -15,7 +13,7 @@ use super::thread::find;
 use super::{Errand, Monitor, Ruling, file_size_violation};
 use crate::protocol::{Rule, Violation};
 use crate::sys::notify::{Answer, Trap};
-use crate::view::{Access, Found, ReadOnly, Refusal};
+use crate::view::{Access, Found, Refusal};
 
 /// An early ruling, to be passed on with `?`.
 pub(super) type Check = Result<(), Ruling>;
@@ -192,33 +190,6 @@ impl Monitor {
             }
             _ => Err(self.refuse(trap, access, path, &refusal)),
         }
-    }
-
-    fn refusal(&self, access: Access, path: &Path) -> Option<Refusal> {
-        self.scene.view.judge(access, path).or_else(|| {
-            let layer = self.plan.files.protect_git.as_ref().filter(|_| access != Access::Read)?;
-            self.is_guarded_git_file(path).then(|| Refusal::ReadOnly(ReadOnly::Git(layer.clone())))
-        })
-    }
-
-    /// The view holds the repositories near the top of a grant. This guards those further down, and `commondir` in all.
-    fn is_guarded_git_file(&self, path: &Path) -> bool {
-        const GIT: &[u8] = b"/.git/";
-        let bytes = path.as_os_str().as_bytes();
-        let Some(start) = bytes.windows(GIT.len()).rposition(|part| part == GIT) else {
-            return false;
-        };
-        let [git, rest] = [&bytes[..start + GIT.len()], &bytes[start + GIT.len()..]]
-            .map(|part| Path::new(OsStr::from_bytes(part)));
-        let first = rest.iter().next().and_then(OsStr::to_str);
-        self.scene.view.locate(path).is_writable_grant()
-            && match first {
-                Some("commondir") => true,
-                Some("hooks" | "config") => {
-                    self.existed_before(&self.scene.resolver(None).resolve(git, true))
-                }
-                _ => false,
-            }
     }
 
     /// Reports a refusal, unless it is of a cache that the program does well without.

@@ -6,6 +6,7 @@ mod deletes;
 mod denials;
 mod files;
 mod forbidden;
+mod git;
 mod habits;
 mod label;
 mod skeleton;

@@ -29,7 +29,7 @@ pub fn explain(
     path: &Path,
 ) -> Result<Explanation, Error> {
     let files = &plan.files;
-    let view = survey(files, place, &Runtime::find(&files.lists)?)?.view;
+    let view = survey(files, place, &Runtime::find(&files.lists)?, &Default::default())?.view;
     let found =
         Resolver { view: &view, scratch: None, tid: None }.resolve(path, access != Access::Delete);
     let path = found.path().map_or_else(|| normalise(path), Path::to_owned);

@@ -69,12 +69,14 @@ impl Known {
 pub(super) async fn launch(shared: &Arc<Shared>, job: Job) -> Result<Running, Error> {
     let (habits, runtime, mount_changes) = lock(&shared.known).refresh(&job.plan.files.lists)?;
     let survey = if job.plan.files.denied_globs.is_empty() {
-        survey(&job.plan.files, &job.place, &runtime)?
+        survey(&job.plan.files, &job.place, &runtime, &Default::default())?
     } else {
         let (plan, place) = (job.plan.clone(), job.place.clone());
-        tokio::task::spawn_blocking(move || survey(&plan.files, &place, &runtime))
-            .await
-            .step("match deniedPaths")??
+        tokio::task::spawn_blocking(move || {
+            survey(&plan.files, &place, &runtime, &Default::default())
+        })
+        .await
+        .step("match deniedPaths")??
     };
     let Quotas { memory, file_size, processes, cpu_millis, .. } = job.plan.quotas;
     let spec = Arc::new(Spec {

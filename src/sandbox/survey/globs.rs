@@ -69,6 +69,7 @@ impl Surveyor<'_> {
                     let step = format!("match deniedPaths in {}", folder.display());
                     Error::unseen(step, error, "deny that folder")
                 };
+                self.progress.step_at(&folder).map_err(unseen)?;
                 for entry in entries(&folder).map_err(unseen)? {
                     let (is_folder, entry) = entry.map_err(unseen)?;
                     let path = entry.path();

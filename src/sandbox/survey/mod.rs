@@ -17,6 +17,7 @@ use super::host::{Blocked, Link, Trace, trace};
 use super::{Error, HostDir, Place};
 use crate::absence::is_shortage;
 use crate::policy::plan::{FilePlan, HOME, Layer, PathRule};
+use crate::progress::Progress;
 use crate::view::{Entry, ReadOnly, Role, Source, View, normalise};
 
 /// A view, and the grants that had to be left out of it.
@@ -34,6 +35,7 @@ struct Protected {
 struct Surveyor<'a> {
     files: &'a FilePlan,
     place: &'a Place,
+    progress: &'a Progress,
     view: View,
     warnings: Vec<String>,
     protected: Vec<Protected>,
@@ -44,10 +46,16 @@ struct Surveyor<'a> {
 }
 
 /// Works out what a call's sandbox shows.
-pub(super) fn survey(files: &FilePlan, place: &Place, runtime: &Runtime) -> Result<Survey, Error> {
+pub(super) fn survey(
+    files: &FilePlan,
+    place: &Place,
+    runtime: &Runtime,
+    progress: &Progress,
+) -> Result<Survey, Error> {
     let mut surveyor = Surveyor {
         files,
         place,
+        progress,
         view: View::default(),
         warnings: vec![],
         protected: vec![],
