@@ -92,7 +92,8 @@ impl FileCall {
     }
 }
 
-/// Every call that the listener sees. Reads are left to the tripwire, which costs them nothing.
+/// Every call that the listener sees. Reads are left to the tripwire, which costs them nothing. The filter
+/// spares it the ioctls that ordinary programs use.
 pub fn trapped_calls() -> Vec<Trapped> {
     let writing = |arg| vec![Test::HasAny(arg, (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC) as u32)];
     let mut calls = vec![
@@ -100,7 +101,15 @@ pub fn trapped_calls() -> Vec<Trapped> {
         (SYS_fchmod, vec![Test::HasAny(1, SET_ID)]),
         (SYS_utimensat, vec![Test::NotNull(1)]),
         (SYS_ftruncate, vec![Test::PastFileSize(1)]),
-        (SYS_fallocate, vec![Test::PastFileSize(3)]),
+        // A filter cannot add the offset to the length.
+        (
+            SYS_fallocate,
+            vec![
+                Test::NotNull(2),
+                Test::PastFileSize(3),
+                Test::HasAny(1, FALLOC_FL_INSERT_RANGE as u32),
+            ],
+        ),
     ];
     let mut always = vec![
         SYS_mkdirat,
@@ -119,7 +128,7 @@ pub fn trapped_calls() -> Vec<Trapped> {
         SYS_lsetxattr,
         SYS_removexattr,
     ]);
-    always.extend([SYS_lremovexattr, RENAMEAT, SYS_bind]);
+    always.extend([SYS_lremovexattr, RENAMEAT, SYS_bind, SYS_ioctl]);
     #[cfg(target_arch = "x86_64")]
     {
         calls.push((SYS_open, writing(1)));
@@ -191,7 +200,6 @@ pub(super) fn decode(trap: &Trap) -> Option<FileCall> {
         SYS_lsetxattr | SYS_lremovexattr => Alter(path(0, false)),
         SYS_truncate => Resize { name: path(0, true), size: a[1] },
         SYS_ftruncate => Resize { name: Name::Descriptor(a[0] as i32), size: a[1] },
-        SYS_fallocate => Resize { name: Name::Descriptor(a[0] as i32), size: a[3] },
         #[cfg(target_arch = "x86_64")]
         older => match older {
             SYS_open => Open { name: path(0, follows(1)), flags: a[1] as i32, mode: a[2] as u32 },

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use nix::errno::Errno;
-use rustix::fs::{AtFlags, FileType, StatxFlags, statx};
+use rustix::fs::{AtFlags, FileType, Statx, StatxFlags, statx};
 
+use super::caller::Caller;
 use super::files::Check;
 use super::{Errand, Monitor, Ruling};
 use crate::policy::plan::Delete;
-use crate::sys::notify::{Answer, Trap};
+use crate::sys::notify::Answer;
 use crate::view::{Access, Found, Refusal};
 
 /// The most paths whose age is remembered. Past it, only birth times tell.
@@ -35,6 +36,17 @@ impl Deletes {
             hasher: RandomState::new(),
             answer: None,
         }
+    }
+
+    /// Whether a file was born before the call, or may have been.
+    pub fn is_older(&self, status: Option<Statx>) -> bool {
+        status.filter(|status| status.stx_mask & StatxFlags::BTIME.bits() != 0).is_none_or(
+            |status| {
+                let born =
+                    Duration::new(status.stx_btime.tv_sec.max(0) as u64, status.stx_btime.tv_nsec);
+                SystemTime::UNIX_EPOCH + born < self.started
+            },
+        )
     }
 
     fn recall(&self, path: &Path) -> Option<bool> {
@@ -67,16 +79,10 @@ impl Monitor {
         }
         let status =
             fd.as_ref().and_then(|fd| statx(fd, c"", AtFlags::EMPTY_PATH, StatxFlags::BTIME).ok());
-        status.filter(|status| status.stx_mask & StatxFlags::BTIME.bits() != 0).is_none_or(
-            |status| {
-                let born =
-                    Duration::new(status.stx_btime.tv_sec.max(0) as u64, status.stx_btime.tv_nsec);
-                SystemTime::UNIX_EPOCH + born < self.deletes.started
-            },
-        )
+        self.deletes.is_older(status)
     }
 
-    pub(super) fn remove(&mut self, trap: &Trap, found: &Found, folder: bool) -> Check {
+    pub(super) fn remove(&mut self, trap: &Caller, found: &Found, folder: bool) -> Check {
         // git tries `rmdir` on each parent of what it removed, up to a `.git` that is pinned.
         let writable = |path| self.scene.view.locate(path).is_writable_grant();
         if folder && found.path().is_some_and(writable) && is_full_folder(found) {
@@ -100,7 +106,7 @@ impl Monitor {
         Ok(())
     }
 
-    pub(super) fn rename(&mut self, trap: &Trap, from: &Found, to: &Found, flags: u32) -> Check {
+    pub(super) fn rename(&mut self, trap: &Caller, from: &Found, to: &Found, flags: u32) -> Check {
         let (is_taken, may_replace) =
             (matches!(to, Found::Present(..)), flags & libc::RENAME_NOREPLACE == 0);
         if matches!(from, Found::Absent(_)) || (is_taken && !may_replace) {
@@ -139,7 +145,7 @@ impl Monitor {
     }
 
     /// Applies the `delete` setting to something that exists, if the delete `would_work`.
-    fn check_delete(&self, trap: &Trap, found: &Found, would_work: impl Fn() -> bool) -> Check {
+    fn check_delete(&self, trap: &Caller, found: &Found, would_work: impl Fn() -> bool) -> Check {
         let Some(path) = found.path() else { return Ok(()) };
         let spot = self.scene.view.locate(path);
         let Some(grant) = spot.mount.filter(|_| spot.is_writable_grant()) else { return Ok(()) };
@@ -151,14 +157,25 @@ impl Monitor {
                     .is_ok_and(|relative| habits.is_build_cache(relative))
                 || habits.is_replacing_program(trap.tid)
         };
-        let refusal = match (self.plan.files.delete, &self.deletes.answer) {
-            (Delete::Allow, _) | (Delete::Confirm, Some(Ok(()))) => return Ok(()),
-            (Delete::Deny, _) => Refusal::never_delete(),
-            _ if is_excused() || !would_work() => return Ok(()),
-            (Delete::Confirm, Some(Err(hint))) => Refusal::Delete(hint.clone()),
-            (Delete::Confirm, None) => return Err(Ruling::Confirm(path.into())),
-        };
-        Err(self.refuse(trap, Access::Delete, path, &refusal))
+        match (self.plan.files.delete, &self.deletes.answer) {
+            (Delete::Allow, _) | (Delete::Confirm, Some(Ok(()))) => Ok(()),
+            (Delete::Deny, _) => {
+                Err(self.refuse(trap, Access::Delete, path, &Refusal::never_delete()))
+            }
+            _ if is_excused() || !would_work() => Ok(()),
+            (Delete::Confirm, _) => self.confirm(trap, path),
+        }
+    }
+
+    /// Asks about a delete, or applies the answer that the call already has.
+    pub(super) fn confirm(&self, trap: &Caller, path: &Path) -> Check {
+        match &self.deletes.answer {
+            Some(Ok(())) => Ok(()),
+            Some(Err(hint)) => {
+                Err(self.refuse(trap, Access::Delete, path, &Refusal::Delete(hint.clone())))
+            }
+            None => Err(Ruling::Confirm(path.into())),
+        }
     }
 
     /// The private folder that `path` is in, if Landlock lets the tool delete nothing there.

@@ -8,11 +8,12 @@ use libc::{O_ACCMODE, O_APPEND, O_CREAT, O_EXCL, O_PATH, O_RDONLY, O_TRUNC};
 use nix::errno::Errno;
 use rustix::fs::FileType;
 
+use super::caller::Caller;
 use super::calls::{FileCall, Name, SET_ID, UNNAMED};
 use super::thread::find;
 use super::{Errand, Monitor, Ruling, file_size_violation};
 use crate::protocol::{Rule, Violation};
-use crate::sys::notify::{Answer, Trap};
+use crate::sys::notify::Answer;
 use crate::view::{Access, Found, Refusal};
 
 /// An early ruling, to be passed on with `?`.
@@ -20,7 +21,7 @@ pub(super) type Check = Result<(), Ruling>;
 
 impl Monitor {
     /// A set-id bit never reaches the kernel, whatever the path turns out to be: files land under a real uid.
-    pub(super) fn rule_on_set_id(&self, trap: &Trap, call: Option<&FileCall>) -> Option<Ruling> {
+    pub(super) fn rule_on_set_id(&self, trap: &Caller, call: Option<&FileCall>) -> Option<Ruling> {
         let (name, mode) = match *call? {
             FileCall::Open { name, flags, mode } if flags & (O_CREAT | UNNAMED) != 0 => {
                 (name, mode)
@@ -69,7 +70,7 @@ impl Monitor {
         Ruling::Answer(Answer::Fail(Errno::EPERM))
     }
 
-    pub(super) fn rule_on_files(&mut self, trap: &Trap, call: &FileCall) -> Check {
+    pub(super) fn rule_on_files(&mut self, trap: &Caller, call: &FileCall) -> Check {
         match *call {
             FileCall::Look(name, _) => self.connect(&self.find(trap, name)?),
             FileCall::Open { name, flags, .. } => self.open(trap, &self.find(trap, name)?, flags),
@@ -78,9 +79,15 @@ impl Monitor {
                 self.check(trap, Access::Write, &self.find(trap, name)?, false)
             }
             FileCall::Resize { name, size } => self.resize(trap, &self.find(trap, name)?, size),
-            FileCall::Remove { name, folder } => self.remove(trap, &self.find(trap, name)?, folder),
+            FileCall::Remove { name, folder } => {
+                let found = self.find(trap, name)?;
+                self.remove(trap, &found, folder)?;
+                self.remove_unplaced(trap, name, &found)
+            }
             FileCall::Rename { from, to, flags } => {
-                self.rename(trap, &self.find(trap, from)?, &self.find(trap, to)?, flags)
+                let (old, new) = (self.find(trap, from)?, self.find(trap, to)?);
+                self.rename(trap, &old, &new, flags)?;
+                self.rename_unplaced(trap, [(from, &old), (to, &new)], flags)
             }
             FileCall::Link { from, to } => {
                 self.check(trap, Access::Read, &self.find(trap, from)?, false)?;
@@ -90,16 +97,16 @@ impl Monitor {
     }
 
     /// A call that cannot be judged fails as the look did, and is blamed on no rule.
-    fn find(&self, trap: &Trap, name: Name) -> Result<Found, Ruling> {
-        match find(trap, name, self.scene.resolver(Some(trap.tid))) {
-            Found::Unknown(errno) => {
-                Err(Ruling::Answer(Answer::Fail(Errno::from_raw(errno.raw_os_error()))))
-            }
-            found => Ok(found),
-        }
+    pub(super) fn find(&self, trap: &Caller, name: Name) -> Result<Found, Ruling> {
+        let errno = match trap.look(|trap| find(trap, name, self.scene.resolver(Some(trap.tid)))) {
+            Ok(Found::Unknown(errno)) => Errno::from_raw(errno.raw_os_error()),
+            Ok(found) => return Ok(found),
+            Err(errno) => errno,
+        };
+        Err(Ruling::Answer(Answer::Fail(errno)))
     }
 
-    fn open(&mut self, trap: &Trap, found: &Found, flags: i32) -> Check {
+    fn open(&mut self, trap: &Caller, found: &Found, flags: i32) -> Check {
         let creates = flags & O_CREAT != 0;
         let writes = flags & O_ACCMODE != O_RDONLY || flags & O_TRUNC != 0;
         let exists = matches!(found, Found::Present(..));
@@ -147,7 +154,7 @@ impl Monitor {
         })
     }
 
-    fn make(&mut self, trap: &Trap, found: &Found) -> Check {
+    fn make(&mut self, trap: &Caller, found: &Found) -> Check {
         if !matches!(found, Found::Present(..)) {
             self.check(trap, Access::Write, found, true)?;
             if let Found::Absent(path) = found {
@@ -157,7 +164,7 @@ impl Monitor {
         Ok(())
     }
 
-    fn resize(&mut self, trap: &Trap, found: &Found, size: u64) -> Check {
+    fn resize(&mut self, trap: &Caller, found: &Found, size: u64) -> Check {
         self.check(trap, Access::Write, found, false)?;
         // A negative size is an ordinary error.
         if let Some(limit) =
@@ -169,7 +176,13 @@ impl Monitor {
     }
 
     /// Refuses an access by where its path lies. With `creates`, the path need not exist, but its folder must.
-    pub(super) fn check(&self, trap: &Trap, access: Access, found: &Found, creates: bool) -> Check {
+    pub(super) fn check(
+        &self,
+        trap: &Caller,
+        access: Access,
+        found: &Found,
+        creates: bool,
+    ) -> Check {
         let Some((path, refusal)) =
             found.path().and_then(|path| Some((path, self.refusal(access, path)?)))
         else {
@@ -195,15 +208,16 @@ impl Monitor {
     /// Reports a refusal, unless it is of a cache that the program does well without.
     pub(super) fn refuse(
         &self,
-        trap: &Trap,
+        trap: &Caller,
         access: Access,
         path: &Path,
         refusal: &Refusal,
     ) -> Ruling {
         let may_be_cache = matches!(refusal, Refusal::ReadOnly(_) | Refusal::Outside);
-        if !(may_be_cache
-            && self.scene.habits.is_quiet(access != Access::Read, path, None, trap.tid))
-        {
+        let is_quiet = may_be_cache
+            && self.scene.habits.is_quiet(access != Access::Read, path, None, trap.tid);
+        // The program's names were read from the thread too.
+        if !is_quiet && trap.is_waiting() {
             self.scene.denials.record(refusal.violation(access.name(), path));
         }
         Ruling::Answer(Answer::Fail(refusal.errno()))

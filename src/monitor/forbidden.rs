@@ -62,8 +62,6 @@ const NEW_NAMESPACE: i32 = CLONE_NEWNS
     | CLONE_NEWNET;
 /// Only `unshare` takes it: in `clone` this bit belongs to the exit signal.
 const NEW_TIME: i32 = 0x80;
-const INJECTION: [(u32, &str); 2] =
-    [(TIOCSTI as u32, "ioctl(TIOCSTI)"), (TIOCLINUX as u32, "ioctl(TIOCLINUX)")];
 /// The old way to ask for a packet socket.
 const PACKET: i32 = 10;
 
@@ -72,7 +70,6 @@ pub(super) fn trapped() -> Vec<Trapped> {
     let mut calls = vec![
         (SYS_clone, vec![Test::HasAny(0, NEW_NAMESPACE as u32)]),
         (SYS_unshare, vec![Test::HasAny(0, (NEW_NAMESPACE | NEW_TIME) as u32)]),
-        (SYS_ioctl, INJECTION.iter().map(|&(request, _)| Test::Is(1, request)).collect()),
         (SYS_socket, not_unix.clone()),
         (SYS_socketpair, not_unix),
     ];
@@ -94,13 +91,6 @@ pub(super) fn refusal(trap: &Trap) -> Option<(Errno, Option<Violation>)> {
         SYS_socketpair => return Some((Errno::EOPNOTSUPP, None)),
         SYS_clone => ("clone", NAMESPACES),
         SYS_unshare => ("unshare", NAMESPACES),
-        SYS_ioctl => {
-            let name = INJECTION.iter().find(|(request, _)| *request == trap.args[1] as u32);
-            (
-                name.map_or("ioctl", |found| found.1),
-                "tools cannot put input into a terminal, whatever the policy",
-            )
-        }
         nr => ALWAYS.iter().find(|call| call.0 == nr).map(|&(_, name, hint)| (name, hint))?,
     };
     let message = format!("Access denied: the system call {name} is not allowed");

@@ -1,4 +1,6 @@
 //! The whole path behind a lookup that reached the tripwire. It labels a report, and decides nothing.
+//!
+//! A thread cannot end while the keeper holds its request, so its id stays its own.
 
 use std::ffi::OsStr;
 use std::os::fd::AsRawFd;
@@ -24,7 +26,7 @@ pub(super) fn label(scene: &Scene, tid: u32, first: &Path) -> Option<(PathBuf, &
     };
     let resolver = scene.resolver(Some(tid));
     call.names().into_iter().find_map(|name| {
-        let mut found = find(&trap, name, resolver);
+        let mut found = find(&trap, name, resolver).ok()?;
         if let Some(interpreter) =
             (operation == "execute").then(|| interpreter_of(&found)).flatten()
         {

@@ -1,6 +1,9 @@
 //! Turning what a tool tries into violations. The monitor explains what the kernel refuses, and may refuse more.
 #![forbid(unsafe_code)]
 
+mod addresses;
+mod allocation;
+mod caller;
 mod calls;
 mod deletes;
 mod denials;
@@ -8,11 +11,13 @@ mod files;
 mod forbidden;
 mod git;
 mod habits;
+pub(crate) mod ioctls;
 mod label;
 mod skeleton;
 pub mod sockets;
 mod thread;
 mod tripwire;
+mod unplaced;
 mod watch;
 mod written;
 
@@ -22,6 +27,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use caller::Caller;
 pub use calls::{Test, trapped_calls};
 pub use denials::Denials;
 pub use forbidden::foreign_abi;
@@ -107,8 +113,18 @@ impl Monitor {
         Monitor { scene, plan, sockets, deletes: Deletes::new(), written, builtin }
     }
 
-    /// Reports the trap if it is a denial, and says how it goes on.
+    /// Reports the trap if it is a denial, and says how it goes on. Its thread is taken to be waiting throughout.
     pub fn rule(&mut self, trap: &Trap) -> Ruling {
+        self.rule_on(&Caller::new(*trap, &|| true))
+    }
+
+    /// The same for a thread that may die meanwhile.
+    pub(crate) fn rule_on(&mut self, trap: &Caller) -> Ruling {
+        match trap.nr {
+            libc::SYS_ioctl => return self.rule_on_ioctl(trap),
+            libc::SYS_fallocate => return self.allocate(trap).err().unwrap_or(CONTINUE),
+            _ => {}
+        }
         if let Some((errno, violation)) = forbidden::refusal(trap) {
             violation.into_iter().for_each(|violation| self.scene.denials.record(violation));
             return Ruling::Answer(Answer::Fail(errno));
@@ -121,9 +137,14 @@ impl Monitor {
             Some(call) => self.rule_on_files(trap, &call).err().unwrap_or(CONTINUE),
             _ => self
                 .sockets
-                .on_call(trap)
+                .rule_on(trap)
                 .map_or(CONTINUE, |errno| Ruling::Answer(Answer::Fail(errno))),
         }
+    }
+
+    /// Whether the tool has made a socket that could be TCP or UDP.
+    pub(crate) fn uses_network(&self) -> bool {
+        self.sockets.is_set_up()
     }
 
     /// Settles the call's deletes. An error is the hint of each refused one.

@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
@@ -13,6 +13,8 @@ use nix::errno::Errno;
 use rustix::net::sockopt::{socket_domain, socket_type};
 use rustix::net::{AddressFamily, SendFlags, SocketType};
 
+use super::addresses::address_argument;
+use super::caller::Caller;
 use crate::absence::is_shortage;
 use crate::egress::{
     Egress, History, Link, Namespace, Report, Transport, Verdict, limits, synthetic,
@@ -72,19 +74,28 @@ impl Sockets {
         }
     }
 
-    /// The error that a trapped call fails with, or None to let it run.
+    /// The error that a trapped call fails with, or None to let it run. Its thread is taken to be waiting throughout.
     pub fn on_call(&mut self, trap: &Trap) -> Option<Errno> {
-        let [first, second, third, _, fifth, sixth] = trap.args;
-        let outcome = match trap.nr {
-            libc::SYS_socket if first as i32 == libc::AF_NETLINK => self.bring_up().map(|()| None),
-            libc::SYS_socket => self.link().map(|_| None),
-            libc::SYS_connect => self.on_address(trap, read_address(trap, second, third)?),
-            libc::SYS_sendto => self.on_address(trap, read_address(trap, fifth, sixth)?),
-            libc::SYS_sendmsg | libc::SYS_sendmmsg => {
-                self.on_address(trap, read_recipient(trap, second)?)
+        self.rule_on(&Caller::new(*trap, &|| true))
+    }
+
+    /// The same for a thread that may die meanwhile.
+    pub(super) fn rule_on(&mut self, trap: &Caller) -> Option<Errno> {
+        let address = match trap.nr {
+            libc::SYS_socket | libc::SYS_listen => None,
+            _ => match trap.look(address_argument) {
+                Ok(address) => address,
+                Err(errno) => return Some(errno),
+            },
+        };
+        let outcome = match (trap.nr, address) {
+            (libc::SYS_socket, _) if trap.args[0] as i32 == libc::AF_NETLINK => {
+                self.bring_up().map(|()| None)
             }
-            libc::SYS_bind => return self.on_bind(read_address(trap, second, third)?),
-            libc::SYS_listen => self.on_listen(trap),
+            (libc::SYS_socket, _) => self.link().map(|_| None),
+            (libc::SYS_listen, _) => self.on_listen(trap),
+            (libc::SYS_bind, Some(at)) => return self.on_bind(at),
+            (_, Some(to)) => self.on_address(trap, to),
             _ => return None,
         };
         outcome.unwrap_or_else(|error| {
@@ -98,6 +109,10 @@ impl Sockets {
     /// Call it once the tool is gone. Every violation has been reported when it returns.
     pub fn finish(self) -> Vec<Contact> {
         self.link.map_or(self.history, Link::finish).into_contacts()
+    }
+
+    pub(super) fn is_set_up(&self) -> bool {
+        self.loopback_up
     }
 
     fn bring_up(&mut self) -> io::Result<()> {
@@ -126,13 +141,16 @@ impl Sockets {
     }
 
     /// A connection, or a datagram, to `to`.
-    fn on_address(&mut self, trap: &Trap, to: SocketAddr) -> io::Result<Option<Errno>> {
+    fn on_address(&mut self, trap: &Caller, to: SocketAddr) -> io::Result<Option<Errno>> {
         let stays_inside = to.ip().is_loopback() && synthetic::index(to.ip()).is_none();
         // An allowed loopback address means the host's; any other is the sandbox's own.
         if stays_inside && self.plan.decide(&to.into()).violation.is_some() {
             return Ok(None);
         }
-        let Some(socket) = internet_socket(trap)? else { return Ok(None) };
+        let socket = match internet_socket(trap) {
+            Ok(socket) => socket,
+            Err(outcome) => return outcome,
+        };
         if socket_type(socket)? == SocketType::STREAM {
             let connects = trap.nr == libc::SYS_connect || asks_fast_open(trap);
             return if connects { self.connect(to, stays_inside) } else { Ok(None) };
@@ -182,11 +200,14 @@ impl Sockets {
         (1..FIRST_UNPRIVILEGED_PORT).contains(&at.port()).then(|| self.refuse_listening(at))
     }
 
-    fn on_listen(&self, trap: &Trap) -> io::Result<Option<Errno>> {
+    fn on_listen(&self, trap: &Caller) -> io::Result<Option<Errno>> {
         if self.plan.listen {
             return Ok(None);
         }
-        let Some(socket) = internet_socket(trap)? else { return Ok(None) };
+        let socket = match internet_socket(trap) {
+            Ok(socket) => socket,
+            Err(outcome) => return outcome,
+        };
         Ok(Some(self.refuse_listening(rustix::net::getsockname(socket)?.try_into()?)))
     }
 
@@ -212,14 +233,15 @@ fn errno(verdict: Verdict) -> Option<Errno> {
     }
 }
 
-/// The socket that a trapped call is made on, if it is an IPv4 or IPv6 one.
-fn internet_socket(trap: &Trap) -> io::Result<Option<OwnedFd>> {
-    let is_internet = |socket: &OwnedFd| {
-        matches!(socket_domain(socket), Ok(AddressFamily::INET | AddressFamily::INET6))
-    };
-    match trap.descriptor(trap.args[0] as i32) {
-        Err(error) if is_shortage(&error) => Err(error),
-        socket => Ok(socket.ok().filter(is_internet)),
+/// The socket that a trapped call is made on if it is an IPv4 or IPv6 one, or else how the call goes on.
+fn internet_socket(trap: &Caller) -> Result<OwnedFd, io::Result<Option<Errno>>> {
+    match trap.look(|trap| trap.descriptor(trap.args[0] as i32)) {
+        Ok(socket) => match socket_domain(&socket) {
+            Ok(AddressFamily::INET | AddressFamily::INET6) => Ok(socket),
+            _ => Err(Ok(None)),
+        },
+        Err(errno) if is_shortage(&errno.into()) => Err(Err(errno.into())),
+        Err(errno) => Err(Ok(Some(errno))),
     }
 }
 
@@ -227,29 +249,4 @@ fn internet_socket(trap: &Trap) -> io::Result<Option<OwnedFd>> {
 fn asks_fast_open(trap: &Trap) -> bool {
     let flags = trap.args[if trap.nr == libc::SYS_sendmsg { 2 } else { 3 }];
     flags as i32 & libc::MSG_FASTOPEN != 0
-}
-
-/// The IPv4 or IPv6 `sockaddr` at `pointer`. To all but `bind`, an unspecified address means loopback.
-fn read_address(trap: &Trap, pointer: u64, length: u64) -> Option<SocketAddr> {
-    let mut bytes = [0; size_of::<libc::sockaddr_in6>()];
-    let length = (length as u32 as usize).min(bytes.len());
-    let length = trap.read(pointer, &mut bytes[..length]).ok()?;
-    let (&[family @ .., high, low], rest) = bytes[..length].split_first_chunk::<4>()?;
-    let address = match i32::from(u16::from_ne_bytes(family)) {
-        libc::AF_INET => IpAddr::from(*rest.first_chunk::<4>()?),
-        libc::AF_INET6 => IpAddr::from(*rest.get(4..)?.first_chunk::<16>()?).to_canonical(),
-        _ => return None,
-    };
-    let means_loopback = address.is_unspecified() && trap.nr != libc::SYS_bind;
-    let address = if means_loopback { Ipv4Addr::LOCALHOST.into() } else { address };
-    Some(SocketAddr::new(address, u16::from_be_bytes([high, low])))
-}
-
-/// The address in the `msghdr` at `pointer`, which starts with a pointer to it and its length.
-fn read_recipient(trap: &Trap, pointer: u64) -> Option<SocketAddr> {
-    let mut header = [0; 12];
-    trap.read(pointer, &mut header).ok()?;
-    let [name @ .., a, b, c, d] = header;
-    let name = Some(u64::from_ne_bytes(name)).filter(|name| *name != 0)?;
-    read_address(trap, name, u32::from_ne_bytes([a, b, c, d]).into())
 }

@@ -12,9 +12,9 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::keeper::{Sandbox, poll_for};
 use super::mailbox::{Letter, Mailbox};
 use super::message::{News, Order};
-use super::{Error, Event, Exit, Outcome, Shared, Spec, quota};
+use super::{Error, Event, Exit, Outcome, Shared, Spec, buffers, probe, quota};
 use crate::monitor::sockets::Sockets;
-use crate::monitor::{Denials, Monitor, Ruling, Scene, file_size_violation, foreign_abi};
+use crate::monitor::{Caller, Denials, Monitor, Ruling, Scene, file_size_violation, foreign_abi};
 use crate::policy::Plan;
 use crate::protocol::{Rule, Usage, Violation};
 use crate::sys::notify::{Answer, Trap};
@@ -98,6 +98,7 @@ impl Call<'_> {
             let now = Instant::now();
             if now >= next_tick {
                 self.check_counters();
+                self.check_buffers();
                 next_tick = now + TICK;
             }
             let pause =
@@ -178,10 +179,19 @@ impl Call<'_> {
     }
 
     fn rule(&mut self, id: u64, trap: Trap) {
-        match self.monitor.rule(&trap) {
+        let is_waiting = || self.sandbox.listener.is_waiting(id);
+        let caller = Caller::new(trap, &is_waiting);
+        let ruling = self.monitor.rule_on(&caller);
+        if let Some(errno) = caller.unreadable() {
+            self.fault.get_or_insert_with(|| probe::unreadable(errno).to_string());
+            self.denials.stop(None);
+        }
+        match ruling {
             // The thread is about to be killed, and must not run on until then.
             _ if self.denials.is_stopped() => {}
             Ruling::Answer(answer) => self.sandbox.listener.answer(id, answer),
+            // These may rest on a later look at the thread than the one that was checked.
+            _ if !is_waiting() => {}
             Ruling::Errand(errand) => {
                 self.errand = Some(id);
                 self.order(&Order::Errand(errand));
@@ -228,6 +238,16 @@ impl Call<'_> {
                 self.denials.record(quota::processes(limit, refused - self.forks_reported));
                 self.forks_reported = refused;
             }
+        }
+    }
+
+    fn check_buffers(&self) {
+        let Sandbox { counters, init, .. } = &*self.sandbox;
+        // Looking fails when init has ended, or for want of a descriptor, which the next tick may have.
+        if let Some(limit) = self.plan.quotas.memory.filter(|_| self.monitor.uses_network())
+            && buffers::exceed(counters, init.0.as_fd(), limit).is_ok_and(|exceed| exceed)
+        {
+            self.denials.stop(Some(quota::memory(limit)));
         }
     }
 

@@ -22,6 +22,8 @@ const CPU_PERIOD: u64 = 100_000;
 const LEAST_CPU_QUOTA: u64 = 1_000;
 /// The most that `pids.max` takes.
 const MOST_PROCESSES: u64 = 4 << 20;
+/// v1 counts sockets' buffers apart from all other memory, and only in a group where this was written.
+pub(super) const SOCKET_LIMIT: &str = "memory.kmem.tcp.limit_in_bytes";
 
 /// A group that is removed when dropped, by which time it has to be empty.
 pub(super) struct Cgroup {
@@ -64,6 +66,11 @@ impl Cgroup {
             ("memory.limit_in_bytes", "memory.memsw.limit_in_bytes")
         };
         confirm(number(&File::open(folder.join(limit))?, "")? <= bytes as u64)?;
+        if !unified {
+            let sockets = folder.join(SOCKET_LIMIT);
+            std::fs::write(&sockets, bytes.to_string())?;
+            confirm(number(&File::open(sockets)?, "")? <= bytes as u64)?;
+        }
         // In v1 the swap limit counts memory too. Where swap is not accounted, the group is at least told not to use it.
         match (folder.join(swap).try_exists()?, unified) {
             (true, _) => {

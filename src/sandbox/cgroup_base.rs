@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use cgroups_rs::fs::hierarchies::{is_cgroup2_unified_mode, mountinfo_self};
 use rustix::fs::{FlockOperation, flock};
 
-use super::cgroup::remove;
+use super::cgroup::{SOCKET_LIMIT, remove};
 use super::counters::number;
 use super::error::Step;
 use super::{Error, scope};
@@ -128,6 +128,10 @@ impl CgroupBase {
             delegate(&start.memory, &base.folders.memory)?;
         } else {
             allow_oom_kills(&base.folders.memory).step_or("turn the OOM killer on", REMEDY)?;
+            // The kernel patches its own code when the first group starts counting, and again when the last one ends.
+            // With this one counting throughout, no call waits for that.
+            std::fs::write(base.folders.memory.join(SOCKET_LIMIT), "-1")
+                .step_or("count sockets' buffers", REMEDY)?;
         }
         Ok(base)
     }

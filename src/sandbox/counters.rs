@@ -16,6 +16,7 @@ const LAST_ALLOCATION: u64 = 1 << 20;
 /// A group's counters, kept open.
 pub(super) struct Counters {
     unified: bool,
+    memory: PathBuf,
     memory_events: File,
     memory_peak: File,
     pids: PathBuf,
@@ -32,6 +33,7 @@ impl Counters {
         };
         Ok(Counters {
             unified: *unified,
+            memory: memory.clone(),
             memory_events: open(memory, "memory.events", "memory.oom_control")?,
             memory_peak: open(memory, "memory.peak", "memory.max_usage_in_bytes")?,
             pids: pids.clone(),
@@ -66,6 +68,21 @@ impl Counters {
     pub fn has_reached_processes(&self, limit: u64) -> bool {
         let peak = File::open(self.pids.join("pids.peak")).and_then(|file| number(&file, ""));
         peak.map_or(true, |peak| peak > limit)
+    }
+
+    /// The group's own pages, its files in memory and its sockets' buffers, which the kernel cannot take back.
+    pub fn unreclaimable_memory(&self) -> io::Result<u64> {
+        let stat = std::fs::read_to_string(self.memory.join("memory.stat"))?;
+        let kinds: &[&str] =
+            if self.unified { &["anon", "shmem", "sock"] } else { &["rss", "shmem"] };
+        let counted = stat.lines().filter_map(|line| {
+            line.split_once(' ').filter(|(kind, _)| kinds.contains(kind))?.1.parse::<u64>().ok()
+        });
+        let apart = match self.unified {
+            true => 0,
+            false => number(&File::open(self.memory.join("memory.kmem.tcp.usage_in_bytes"))?, "")?,
+        };
+        Ok(counted.sum::<u64>() + apart)
     }
 
     pub fn peak_memory(&self) -> u64 {

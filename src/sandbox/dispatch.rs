@@ -1,20 +1,38 @@
-//! The head of a seccomp filter: a binary search for the system call's number.
+//! The branches of a seccomp filter: a binary search for the system call's number, and lists of an argument's values.
 //!
 //! seccompiler tries each number in turn. A filter runs on every `open`, and the kernel both compiles it and runs it
 //! for every number when it is installed, which is once a call.
 
 use std::collections::BTreeMap;
 
-use libc::{BPF_ABS, BPF_JGE, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
+use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
 use seccompiler::{BpfProgram, sock_filter};
 
 const LOAD: u16 = (BPF_LD | BPF_W | BPF_ABS) as u16;
 const AT_LEAST: u16 = (BPF_JMP | BPF_JGE | BPF_K) as u16;
+const EQUAL: u16 = (BPF_JMP | BPF_JEQ | BPF_K) as u16;
+const MASK: u16 = (BPF_ALU | BPF_AND | BPF_K) as u16;
 const RETURN: u16 = (BPF_RET | BPF_K) as u16;
 
 /// The instruction that ends a filter with `action`.
 pub(super) fn verdict(action: u32) -> sock_filter {
     sock_filter { code: RETURN, jt: 0, jf: 0, k: action }
+}
+
+/// Ends in `action` if the low half of an argument, under `mask`, is one of a few `values`. Otherwise it goes on.
+pub(super) fn when_among(argument: u8, mask: u32, values: &[u32], action: u32) -> BpfProgram {
+    // Both architectures are little-endian.
+    let low_half = std::mem::offset_of!(libc::seccomp_data, args) as u32 + 8 * u32::from(argument);
+    let mut program = vec![sock_filter { code: LOAD, jt: 0, jf: 0, k: low_half }];
+    if mask != u32::MAX {
+        program.push(sock_filter { code: MASK, jt: 0, jf: 0, k: mask });
+    }
+    let count = u8::try_from(values.len()).expect("a short list");
+    for (left, &value) in (0..count).rev().zip(values) {
+        program.push(sock_filter { code: EQUAL, jt: left, jf: u8::from(left == 0), k: value });
+    }
+    program.push(verdict(action));
+    program
 }
 
 /// Runs a call's own program, which has to end in a verdict on every path. Any other call gets `otherwise`.

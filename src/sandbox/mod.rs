@@ -6,6 +6,7 @@
 
 mod allowlist;
 mod assemble;
+mod buffers;
 mod call;
 mod cgroup;
 mod cgroup_base;

@@ -1,27 +1,32 @@
 //! Trying each layer by itself, so that one failure does not hide the next.
 
 use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
 
 use caps::{CapSet, Capability};
+use nix::errno::Errno;
 use rustix::mount::MountAttrFlags;
 
 use super::assemble::{HARMLESS, copy_tree, new_mount};
 use super::cgroup::Cgroup;
 use super::cgroup_base::CgroupBase;
+use super::channel::Channel;
 use super::error::Step;
 use super::idmap::{self, Idmaps};
 use super::landlock::{self, Rules};
 use super::materials::mount_tripwire;
 use super::seccomp::Filters;
 use super::spawner::{NAMESPACE_REMEDY, NAMESPACES, Spawner};
-use super::{Error, Owner};
+use super::{Error, Owner, SPAWNER_COMMAND};
 use crate::policy::plan::Quotas;
 use crate::sys::mount::restrict_tree;
+use crate::sys::notify::Trap;
 
 /// One layer, tried for real by [`probe`].
 #[derive(Clone, Debug)]
 pub struct Probe {
-    /// `privileges`, `namespaces`, `mounts`, `fuse`, `idmap`, `landlock`, `seccomp` or `cgroup`.
+    /// `privileges`, `namespaces`, `mounts`, `fuse`, `idmap`, `landlock`, `seccomp`, `ptrace` or `cgroup`.
     pub layer: &'static str,
     /// What was found (`ABI 6`, `v2`), or the cause and the remedy.
     pub result: Result<String, (String, String)>,
@@ -44,7 +49,7 @@ const NEEDED: [Capability; 11] = [
 /// Tries each layer.
 pub fn probe() -> Vec<Probe> {
     // The cgroup comes first: taking one may mean moving this process, which must then have no children.
-    let layers: [(_, fn() -> _); 8] = [
+    let layers: [(_, fn() -> _); 9] = [
         ("privileges", || check_privileges().map(|()| "root".into())),
         ("cgroup", cgroup),
         ("namespaces", namespaces),
@@ -53,6 +58,7 @@ pub fn probe() -> Vec<Probe> {
         ("idmap", idmap),
         ("landlock", landlock),
         ("seccomp", seccomp),
+        ("ptrace", ptrace),
     ];
     let explain = |error| match error {
         Error::Unavailable { step, cause, remedy } => (format!("cannot {step}: {cause}"), remedy),
@@ -142,6 +148,47 @@ fn seccomp() -> Result<String, Error> {
     let filters = Filters::compile()?;
     filters.install_allowlist()?;
     filters.install_traps(None).map(|_| "allowlist and listener".into())
+}
+
+/// The listener looks into a tool with the rights of a debugger, which a security module can withhold even from root.
+fn ptrace() -> Result<String, Error> {
+    // A spawner that is asked for nothing waits until its channel closes.
+    let (ours, theirs) = Channel::pair().step("start a process")?;
+    let mut child = Command::new("/proc/self/exe")
+        .arg0("paddockd")
+        .arg(SPAWNER_COMMAND)
+        .stdin(theirs.as_fd().try_clone_to_owned().step("start a process")?)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .step("start a process")?;
+    drop(theirs);
+    let thread = Trap { tid: child.id(), nr: 0, args: [0; 6] };
+    let look = || {
+        // It has started once it says how its set-up went, which other layers judge.
+        let _started = ours.receive::<Result<(), Error>>()?;
+        // The kernel decides whether memory may be read before it looks for the address.
+        match thread.read(0, &mut [0]) {
+            Err(error) if error.raw_os_error() != Some(libc::EFAULT) => return Err(error),
+            _ => std::fs::read_link(format!("/proc/{}/cwd", thread.tid))?,
+        };
+        thread.descriptor(0)
+    };
+    let seen = look();
+    child.kill().and_then(|()| child.wait()).step("end a process")?;
+    seen.map_err(|error| unreadable(error.raw_os_error().map_or(Errno::EIO, Errno::from_raw)))?;
+    Ok("a tool's memory, folders and descriptors can be read".into())
+}
+
+/// For a tool that the listener was not allowed to look into.
+pub(super) fn unreadable(cause: Errno) -> Error {
+    let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
+    let remedy = if scope.is_ok_and(|scope| scope.trim() == "3") {
+        "kernel.yama.ptrace_scope is 3; set it to 2 or less in /etc/sysctl.d, and restart the machine"
+    } else {
+        "give Paddock CAP_SYS_PTRACE, and let it trace its own processes in any AppArmor, SELinux or seccomp profile"
+    };
+    Error::unavailable("read a tool's paths and addresses", cause.desc(), remedy)
 }
 
 fn cgroup() -> Result<String, Error> {

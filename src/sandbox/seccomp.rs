@@ -15,9 +15,9 @@ use seccompiler::{
 
 use super::Error;
 use super::allowlist::ALLOWED;
-use super::dispatch::{by_number, verdict};
+use super::dispatch::{by_number, verdict, when_among};
 use super::error::Step;
-use crate::monitor::{Test, trapped_calls};
+use crate::monitor::{Test, ioctls, trapped_calls};
 use crate::sys::notify::install_with_listener;
 
 const REMEDY: &str =
@@ -40,6 +40,7 @@ impl Filters {
             for (nr, tests) in trapped_calls() {
                 traps.insert(nr as u32, when_any(&tests, NOTIFY)?);
             }
+            traps.insert(libc::SYS_ioctl as u32, unusual_ioctls());
             // Should the supervisor die, a listener of the tool's own would come before the closed one.
             let new_listener = Test::HasAny(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32);
             traps.insert(libc::SYS_seccomp as u32, when_any(&[new_listener], MISSING)?);
@@ -78,6 +79,20 @@ fn program(calls: &BTreeMap<u32, BpfProgram>, otherwise: u32) -> Result<BpfProgr
     program.pop();
     program.extend(by_number(calls, otherwise).ok_or(BackendError::FilterTooLarge(calls.len()))?);
     Ok(program)
+}
+
+/// Allows the ioctls of ordinary programs, and hands the rest to the listener.
+fn unusual_ioctls() -> BpfProgram {
+    const REQUEST: u8 = 1;
+    let injection = ioctls::INJECTION.map(|(request, _)| request);
+    let families = ioctls::ALLOWED_FAMILIES.map(|family| u32::from(family) << 8);
+    [
+        when_among(REQUEST, u32::MAX, &injection, NOTIFY),
+        when_among(REQUEST, 0xff00, &families, ALLOW),
+        when_among(REQUEST, u32::MAX, ioctls::ALLOWED_REQUESTS, ALLOW),
+        vec![verdict(NOTIFY)],
+    ]
+    .concat()
 }
 
 /// Ends in `action` if any of the tests holds or there are none, and allows the call otherwise.

@@ -12,6 +12,7 @@ use super::status::status_field;
 /// `SECCOMP_IOCTL_NOTIF_SET_FLAGS` and `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`, from Linux 6.6.
 const SET_FLAGS: libc::Ioctl = 0x4008_2104;
 const SYNC_WAKE_UP: u64 = 1;
+const PIDFD_THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
 
 /// A system call that a thread is blocked in. Its memory can change at any moment; its registers cannot.
 #[derive(Clone, Copy, Debug)]
@@ -34,13 +35,14 @@ impl Trap {
 
     /// A duplicate of one of the thread's descriptors.
     pub fn descriptor(&self, fd: i32) -> io::Result<OwnedFd> {
-        let open = |pid: i32| {
-            pidfd_open(Pid::from_raw(pid).ok_or(rustix::io::Errno::SRCH)?, PidfdFlags::empty())
-        };
+        let open =
+            |pid: i32, flags| pidfd_open(Pid::from_raw(pid).ok_or(rustix::io::Errno::SRCH)?, flags);
         // Only a process's first thread has a pidfd before Linux 6.9.
-        let process = match open(self.tid as i32) {
+        let process = match open(self.tid as i32, PIDFD_THREAD)
+            .or_else(|_| open(self.tid as i32, PidfdFlags::empty()))
+        {
             Ok(process) => process,
-            Err(_) => open(self.process_id()?)?,
+            Err(_) => open(self.process_id()?, PidfdFlags::empty())?,
         };
         Ok(pidfd_getfd(process, fd, PidfdGetfdFlags::empty())?)
     }

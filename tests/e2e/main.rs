@@ -6,6 +6,8 @@ mod blindness;
 mod client;
 mod denials;
 mod files;
+mod ioctls;
+mod listener;
 mod masking;
 mod metrics;
 mod network;

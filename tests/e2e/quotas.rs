@@ -1,5 +1,7 @@
 //! Each quota stops what passes it, is named as the cause, and keeps the output so far.
 
+use std::os::unix::fs::MetadataExt;
+
 use serde_json::json;
 
 use crate::support::*;
@@ -80,6 +82,76 @@ fn file_size() {
     supervisor
         .sh("head -c 1000K /dev/zero >small && cat big >/dev/null && exec 3<>big")
         .assert_clean();
+}
+
+#[test]
+fn file_size_holds_for_blocks_past_a_files_end() {
+    let supervisor = limited("maxFileSize: '1MB'");
+    let taken = |name: &str| supervisor.workspace.join(name).metadata().unwrap().blocks() * 512;
+    let mut passed = Vec::new();
+    for (name, command, rule) in [
+        ("a", "fallocate -n -l 8M a", "resources.maxFileSize"),
+        ("b", "for n in 0 1 2 3; do fallocate -n -o ${n}M -l 1M b; done", "resources.maxFileSize"),
+        ("c", "fallocate -n -z -l 8M c", "resources.maxFileSize"),
+        ("d", "fallocate -o 512K -l 1M d", "resources.maxFileSize"),
+        ("e", "for n in 1 2 3; do fallocate -l 1M e; fallocate -i -l 1M e; done", "syscall"),
+    ] {
+        let answer = supervisor.sh(&format!("touch {name}; ({command}) 2>/dev/null; true"));
+        if taken(name) > 1100 << 10 || answer.violations().iter().all(|seen| seen.0 != rule) {
+            passed.push((command, taken(name)));
+        }
+    }
+    assert_eq!(passed, []);
+    supervisor
+        .sh("touch f; fallocate -n -l 512K f && fallocate -n -o 512K -l 512K f")
+        .assert_clean();
+    assert!(taken("f") >= 1 << 20);
+    supervisor.sh("echo content >g; fallocate -p -l 8M g").assert_clean();
+}
+
+/// Fills loopback connections that nobody reads, with 160 MB at most, and holds them for a while.
+const FILL_SOCKETS: &str = "
+import socket, sys, time
+accepts, count = sys.argv[1] == 'accepted', int(sys.argv[2])
+server = socket.create_server(('127.0.0.1', 0), backlog=count)
+server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 200 << 10)
+held, sent, piece = [], 0, bytes(64 << 10)
+print('before', flush=True)
+for _ in range(count):
+    client = socket.socket()
+    client.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 200 << 10)
+    client.connect(server.getsockname()); client.setblocking(False)
+    if accepts: held += [client, server.accept()]
+    try:
+        for _ in range(16 if accepts else 3):
+            if sent < 160 << 20: sent += client.send(piece)
+    except BlockingIOError: pass
+    if not accepts: client.close()
+print(sent >> 20, flush=True)
+time.sleep(float(sys.argv[3]))";
+
+#[test]
+fn socket_buffers_count_as_memory() {
+    let supervisor = Supervisor::with_sandbox(
+        "resources: { maxMemory: '48MB' }, network: { listen: 'loopback' }",
+    );
+    let fill = |kind: &str, count: &str, seconds: f64| {
+        let wait = scaled(seconds).as_secs_f64().to_string();
+        let argv = ["python3", "-c", FILL_SOCKETS, kind, count, &wait];
+        supervisor.tool("execute_command", json!({ "argv": argv }))
+    };
+    // The kernel counts accepted connections, and may hold their senders back in time.
+    let answer = fill("accepted", "450", 1.0);
+    if answer["success"] == true {
+        let megabytes: u64 = answer.stdout().lines().last().unwrap().parse().unwrap();
+        assert!(megabytes <= 48, "{}", answer.0);
+    } else {
+        assert_stopped(&answer, "resources.maxMemory");
+    }
+    assert_stopped(&fill("waiting", "800", 10.0), "resources.maxMemory");
+    for kind in ["accepted", "waiting"] {
+        fill(kind, "16", 0.15).assert_clean();
+    }
 }
 
 #[test]

@@ -1,0 +1,109 @@
+//! `delete: "confirm"` for a path that cannot be placed in the view: one that lies deeper than the kernel will spell
+//! out, or that leads through another process's `/proc` links. Unless it is known to lose nothing, the delete asks.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags, StatxFlags, open, openat2, statx};
+use rustix::io::Errno;
+
+use super::caller::Caller;
+use super::calls::Name;
+use super::files::Check;
+use super::thread::{Base, Spelling, spelling};
+use super::{Monitor, Ruling};
+use crate::policy::plan::Delete;
+use crate::sys::notify::{Answer, Trap};
+use crate::view::{Found, normalise};
+
+impl Monitor {
+    pub(super) fn remove_unplaced(&self, trap: &Caller, name: Name, found: &Found) -> Check {
+        if self.plan.files.delete != Delete::Confirm || !matches!(found, Found::Elsewhere) {
+            return Ok(());
+        }
+        self.older_file(trap, name, found)?.map_or(Ok(()), |path| self.ask(trap, &path))
+    }
+
+    /// Only putting one older file over another is a delete.
+    pub(super) fn rename_unplaced(
+        &self,
+        trap: &Caller,
+        [from, to]: [(Name, &Found); 2],
+        flags: u32,
+    ) -> Check {
+        if self.plan.files.delete != Delete::Confirm
+            || flags & (libc::RENAME_NOREPLACE | libc::RENAME_EXCHANGE) != 0
+            || !matches!((from.1, to.1), (Found::Elsewhere, _) | (_, Found::Elsewhere))
+        {
+            return Ok(());
+        }
+        match (self.older_file(trap, from.0, from.1)?, self.older_file(trap, to.0, to.1)?) {
+            (Some(_), Some(path)) => self.ask(trap, &path),
+            _ => Ok(()),
+        }
+    }
+
+    fn ask(&self, trap: &Caller, path: &Path) -> Check {
+        if self.scene.habits.is_replacing_program(trap.tid) {
+            return Ok(());
+        }
+        self.confirm(trap, path)
+    }
+
+    /// The best name there is for what `name` leads to, if that may be a grant's file from before the call.
+    fn older_file(
+        &self,
+        trap: &Caller,
+        name: Name,
+        found: &Found,
+    ) -> Result<Option<PathBuf>, Ruling> {
+        if let Some(path) = found.path() {
+            let granted = self.scene.view.locate(path).is_writable_grant();
+            return Ok((granted && self.existed_before(found)).then(|| path.into()));
+        }
+        trap.look(|trap| self.older_unplaced_file(trap, name))
+            .map_err(|errno| Ruling::Answer(Answer::Fail(errno)))
+    }
+
+    fn older_unplaced_file(&self, trap: &Trap, name: Name) -> io::Result<Option<PathBuf>> {
+        let Some(Spelling { link, path, .. }) = spelling(trap, name)? else { return Ok(None) };
+        let whole = match Base::read(link.as_deref(), self.scene.resolver(None))? {
+            Base::Nowhere => return Ok(None),
+            Base::TooDeep => Path::new("...").join(&path),
+            Base::At(base) => {
+                let whole = base.join(&path);
+                if leads_through_proc(&normalise(&whole)) {
+                    return Ok(Some(whole));
+                }
+                let granted = self.scene.view.locate(&normalise(&whole)).is_writable_grant();
+                if whole.as_os_str().len() < libc::PATH_MAX as usize || !granted {
+                    return Ok(None);
+                }
+                whole
+            }
+        };
+        let Some(link) = link else { return Ok(None) };
+        // This look is within the sandbox's mounts, so it must ask no file system: one of them is the tripwire.
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let folder = open(link, flags, Mode::empty())?;
+        let only_cached = ResolveFlags::CACHED | ResolveFlags::NO_SYMLINKS;
+        let ask_nobody = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
+        let status = openat2(folder, &path, flags | OFlags::NOFOLLOW, Mode::empty(), only_cached)
+            .and_then(|file| statx(file, c"", ask_nobody, StatxFlags::BTIME));
+        Ok(match status {
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::NAMETOOLONG) => None,
+            status => self.deletes.is_older(status.ok()).then_some(whole),
+        })
+    }
+}
+
+/// Whether a path goes on past a process's `cwd`, `root` or `fd/N`.
+fn leads_through_proc(path: &Path) -> bool {
+    let is_link = |folder: &Path| {
+        folder.ends_with("cwd")
+            || folder.ends_with("root")
+            || folder.parent().is_some_and(|parent| parent.ends_with("fd"))
+    };
+    (path.starts_with("/proc") || path.starts_with("/dev/fd"))
+        && path.ancestors().skip(1).any(is_link)
+}
