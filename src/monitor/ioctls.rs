@@ -5,7 +5,7 @@
 //! request's number alone.
 
 use nix::errno::Errno;
-use rustix::fs::fstatfs;
+use rustix::fs::{FileType, fstatfs};
 
 use super::caller::Caller;
 use super::calls::Name;
@@ -83,17 +83,21 @@ const OUTSIDE: &str =
 /// What a refused request is for, and what to do instead. None if it is for a device or another file system, so that
 /// it would have failed anyway, as many a program's probe does.
 fn purpose(family: u8, number: u8, file: &Found) -> Option<(&'static str, &'static str)> {
-    match (family, number) {
-        (b'X', 40..=43 | 57) => Some(("preallocation", "no policy allows it; use fallocate")),
-        // `FS_IOC_FSSETXATTR` sets a project, which picks the quota, and how much a write allocates.
-        (b'X', 32) | (b'f' | b'v', _) => Some(("file system", OUTSIDE)),
-        _ => {
-            let Found::Present(_, Some(fd)) = file else { return None };
-            let kind = fstatfs(fd).ok()?.f_type as u32;
-            let owner = FILE_SYSTEMS.iter().find(|it| it.0 == family && it.2.contains(&kind))?;
-            Some((owner.1, OUTSIDE))
-        }
+    if matches!((family, number), (b'X', 40..=43 | 57)) {
+        return Some(("preallocation", "no policy allows it; use fallocate"));
     }
+    let (Found::Present(_, Some(fd)), Some(FileType::RegularFile | FileType::Directory)) =
+        (file, file.kind())
+    else {
+        return None;
+    };
+    // Many file systems share these. `FS_IOC_FSSETXATTR` picks a file's quota, and how much a write allocates.
+    if matches!((family, number), (b'X', 32) | (b'f' | b'v', _)) {
+        return Some(("file system", OUTSIDE));
+    }
+    let kind = fstatfs(fd).ok()?.f_type as u32;
+    let owner = FILE_SYSTEMS.iter().find(|it| it.0 == family && it.2.contains(&kind))?;
+    Some((owner.1, OUTSIDE))
 }
 
 impl Monitor {

@@ -149,7 +149,9 @@ fn a_probe_for_a_device_or_another_file_system_is_blamed_on_nothing() {
     let probes = "
 for file in 'plain', '.', '/dev/null':
     print(ask(file, R, 0x12, 114, bytes(8)), ask(file, R, 'm', 2, bytes(48)), end=' ')
-    print(ask(file, W, 0x94, 14, bytes(4096)), ask(file, R, 0xee, 1, bytes(8)))";
+    print(ask(file, W, 0x94, 14, bytes(4096)), ask(file, R, 0xee, 1, bytes(8)))
+print(ask('/dev/null', R, 'f', 127, bytes(4)))
+print([ask('plain', R, 'X', *it) for it in ((30, bytes(12)), (100, bytes(112)), (126, bytes(256)))])";
     assert_eq!(disk.python(probes).assert_clean().stdout(), disk.unconfined(probes));
     // The view's own folders are served by the thread that judges the ioctl.
     let answer = disk.python("print(ask('/', W, 0x94, 14, bytes(4096)))");
