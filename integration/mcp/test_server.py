@@ -112,6 +112,29 @@ async def test_an_approval_is_an_elicitation(site, connect):
     assert len(seen) == 4 and "echo >> ran" in seen[0]
 
 
+@pytest.mark.parametrize("content", [None, {}, {"other": True}, {"approve": "true"}, {"approve": 1}])
+async def test_a_form_that_is_accepted_without_its_box_approves_nothing(site, connect, content):
+    site.serve({"tools": {"requireApproval": ["write_file"]}})
+    old = site.write("old")
+    answers = [ElicitResult(action="accept", content=content)] * 2
+    async with connect(elicitation_callback=answering(answers, [])) as client:
+        written = await client.call_tool("write_file", {"path": "new", "content": ""})
+        assert text(written).startswith("approval_denied: ")
+        assert (await sh(client, "rm old")).is_error
+    assert not answers and list(site.workspace.iterdir()) == [old]
+
+
+async def test_a_client_that_fills_in_the_defaults_approves_nothing(site, connect):
+    async def defaults(_context, params):
+        fields = params.requested_schema["properties"]
+        return ElicitResult(action="accept", content={name: it["default"] for name, it in fields.items()})
+
+    site.serve(GATED)
+    async with connect(elicitation_callback=defaults) as client:
+        assert text(await sh(client, "touch ran")).startswith("approval_denied: ")
+    assert not (site.workspace / "ran").exists()
+
+
 async def test_a_delete_is_confirmed_in_the_middle_of_one_run(site, connect):
     site.serve(GATED)
     old = site.write("old")

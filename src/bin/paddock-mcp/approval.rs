@@ -21,8 +21,8 @@ const MAX_REMEMBERED: usize = 64;
 
 /// The form that puts `question` to the user.
 pub fn form(question: &ApprovalRequest) -> ElicitRequestParams {
-    // Some clients accept a form that has no fields without showing it.
-    let field = BooleanSchema::new().title("Allow this call").with_default(true);
+    // Some clients accept a form without showing it, with no content or with its defaults.
+    let field = BooleanSchema::new().title("Allow this call").with_default(false);
     let fields = [(FIELD.to_owned(), PrimitiveSchemaDefinition::Boolean(field))];
     ElicitRequestParams::FormElicitationParams {
         meta: None,
@@ -31,10 +31,10 @@ pub fn form(question: &ApprovalRequest) -> ElicitRequestParams {
     }
 }
 
-/// Whether the user accepted the form, and left its box ticked.
+/// Whether the user accepted the form, and ticked its box.
 pub fn agrees(answer: &ElicitResult) -> bool {
     let field = answer.content.as_ref().and_then(|content| content.get(FIELD));
-    answer.action == ElicitationAction::Accept && matches!(field, None | Some(Value::Bool(true)))
+    answer.action == ElicitationAction::Accept && field == Some(&Value::Bool(true))
 }
 
 /// A tool and its arguments: what an approval is bound to.
