@@ -16,7 +16,7 @@ fn status(pid: i32, field: &str) -> Option<String> {
 }
 
 /// The worker of this supervisor and no other.
-fn worker(supervisor: &Supervisor) -> Option<i32> {
+pub(super) fn worker(supervisor: &Supervisor) -> Option<i32> {
     let is_child = |pid: &i32| status(*pid, "PPid") == Some(supervisor.pid().to_string());
     processes_with(WORKER_COMMAND).into_iter().find(is_child)
 }

@@ -5,6 +5,7 @@ mod guarantees;
 mod listening;
 mod protocols;
 mod rules;
+mod shortage;
 
 use serde_json::{Value, json};
 

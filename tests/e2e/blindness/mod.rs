@@ -1,5 +1,8 @@
 //! A look at the host that fails is never taken to mean that nothing is there.
 
+mod confinement;
+pub mod tracer;
+
 use serde_json::json;
 
 use crate::support::*;
@@ -14,7 +17,7 @@ const POLICY: &str = r#"{ security: { sandbox: {
 } } }"#;
 
 /// A limit on descriptors under which a supervisor can open nothing.
-const ALL_IN_USE: usize = 8;
+pub const ALL_IN_USE: usize = 8;
 
 fn furnished(policy: &str) -> Supervisor {
     let scratch = Scratch::new();
