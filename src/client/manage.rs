@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use serde_json::Value;
+
 use super::stdio::Patient;
 use super::{Connection, Error, describe};
 use crate::protocol::{ApprovalRequest, Reply, Request, RunningCall, Status, printable};
@@ -9,16 +11,17 @@ use crate::protocol::{ApprovalRequest, Reply, Request, RunningCall, Status, prin
 /// Sends one request and prints its answer.
 pub(super) fn ask(mut connection: Connection, request: &Request, json: bool) -> Result<(), Error> {
     let reply = connection.ask(request)?;
-    let text = if json { connection.receiver.last_line().to_vec() } else { render(reply)?.into() };
+    let line = connection.receiver.last_line();
+    let text = if json { line.to_vec() } else { render(reply, line)?.into() };
     match Patient(io::stdout()).write_all(&text) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.map_err(Error::at("write to stdout")),
     }
 }
 
-fn render(reply: Reply) -> Result<String, Error> {
+fn render(reply: Reply, line: &[u8]) -> Result<String, Error> {
     Ok(match reply {
-        Reply::Status(it) => status(&it),
+        Reply::Status(it) => status(&it) + &warnings(line)?,
         Reply::Ps { calls } => table(&calls),
         Reply::Cancelled { id } => format!("cancelled {}\n", printable(&id)),
         Reply::Approvals { pending } => pending.iter().map(question).collect(),
@@ -51,6 +54,17 @@ fn status(status: &Status) -> String {
         status.queued,
         status.pending_approvals,
     )
+}
+
+/// The warnings in a `status` line, which [`Reply`] does not hold.
+fn warnings(line: &[u8]) -> Result<String, Error> {
+    let line: Value =
+        serde_json::from_slice(line).map_err(|error| Error::Protocol(error.to_string()))?;
+    let warnings = line["payload"]["warnings"].as_array().into_iter().flatten();
+    Ok(warnings
+        .filter_map(Value::as_str)
+        .map(|it| format!("warning    {}\n", printable(it)))
+        .collect())
 }
 
 fn table(calls: &[RunningCall]) -> String {

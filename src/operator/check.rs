@@ -10,7 +10,7 @@ use crate::protocol::DEFAULT_POLICY;
 pub fn run(option: &PolicyOption) -> Result<(), Error> {
     let policy = option.load()?;
     let name = policy.source().name();
-    let mut warnings = policy.warnings();
+    let (mut faults, mut warnings) = policy.review();
     let path = option.config.as_deref().unwrap_or(Path::new(DEFAULT_POLICY));
     if path.metadata().is_ok_and(|meta| meta.is_file() && meta.mode() & 0o002 != 0) {
         warnings.push(PolicyError {
@@ -23,6 +23,10 @@ pub fn run(option: &PolicyOption) -> Result<(), Error> {
     }
     for warning in &warnings {
         eprintln!("paddockd: warning: {warning}");
+    }
+    if let Some(last) = faults.pop() {
+        faults.iter().for_each(|fault| eprintln!("paddockd: {fault}"));
+        return Err(last.into());
     }
     say(match warnings.len() {
         0 => format!("{name}: ok"),

@@ -86,7 +86,7 @@ fn roots(section: &ClientSection, key: &Key) -> Result<Vec<PathBuf>, Problem> {
 }
 
 /// Whether root made every symlink on the way to `path`, outside the places that the client's tools can write.
-fn links_are_roots(path: &Path, writable: &[PathBuf]) -> bool {
+pub(super) fn links_are_roots(path: &Path, writable: &[PathBuf]) -> bool {
     path.ancestors().all(|step| match step.symlink_metadata() {
         Ok(meta) if meta.is_symlink() => {
             meta.uid() == 0 && !writable.iter().any(|root| root != step && beneath(step, root))

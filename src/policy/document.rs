@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
 use super::error::{Key, PolicyError, Problem, Step, suggest};
+use super::misplaced::way_down;
 use crate::protocol::DEFAULT_POLICY;
 
 /// The largest file, in bytes.
@@ -288,8 +289,13 @@ pub fn typed<T: DeserializeOwned>(value: &Value) -> Result<T, Problem> {
 fn reword(message: &str) -> (String, String) {
     let about = |prefix: &str| message.strip_prefix(prefix)?.rsplit_once(", expected ");
     if let Some((name, known)) = about("unknown field ") {
-        let known = known.split('`').skip(1).step_by(2);
-        return ("unknown key".into(), suggest(name.trim_matches('`'), known));
+        let known: Vec<_> = known.split('`').skip(1).step_by(2).collect();
+        let name = name.trim_matches('`');
+        let remedy = match way_down(name, &known) {
+            Some(way) => format!("did you mean \"{way}\", with each part inside the one before?"),
+            None => suggest(name, known),
+        };
+        return ("unknown key".into(), remedy);
     }
     if let Some((found, wanted)) = about("invalid type: ").or(about("invalid value: ")) {
         let wanted = match wanted {

@@ -78,6 +78,7 @@ impl Policy {
             clients: clients::read(&file, &agent_index, default_id)?,
             tool_writable: Default::default(),
             rules: Default::default(),
+            logged_warnings: Default::default(),
             source,
             file,
             setup,

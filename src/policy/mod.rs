@@ -14,7 +14,9 @@ pub mod file;
 mod gate;
 mod homes;
 mod load;
+mod misplaced;
 pub mod network;
+mod own_places;
 pub mod paths;
 pub mod plan;
 mod planner;
@@ -32,7 +34,7 @@ mod workspace;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use agents::Agent;
 pub use effective::{Effective, Masking};
@@ -64,6 +66,7 @@ pub struct Policy {
     clients: HashMap<u32, Arc<clients::Client>>,
     tool_writable: Arc<[PathBuf]>,
     rules: rules::Cache,
+    logged_warnings: OnceLock<Vec<PolicyError>>,
 }
 
 impl Policy {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use globset::{Glob, GlobBuilder};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer};
+use unicode_normalization::UnicodeNormalization;
 
 use super::error::{Key, Problem};
 use super::plan::{GlobRule, Layer, PathRule};
@@ -126,6 +127,22 @@ impl PathSpec {
     /// Whether it can only be a glob. `app/[id]` can be a folder's name too.
     pub fn has_star(&self) -> bool {
         self.glob_from.is_some() && self.rest.as_os_str().as_bytes().contains(&b'*')
+    }
+
+    /// Whether it can be read as a glob.
+    pub(super) fn is_glob(&self) -> bool {
+        self.glob_from.is_some()
+    }
+
+    /// The same name in Unicode's composed and decomposed forms, where they differ from it. Linux tells them apart,
+    /// and people cannot, so a restriction holds for each.
+    pub(super) fn other_forms(&self) -> Vec<PathSpec> {
+        let Some(text) = self.rest.to_str().filter(|text| !text.is_ascii()) else {
+            return Vec::new();
+        };
+        let forms: [String; 2] = [text.nfc().collect(), text.nfd().collect()];
+        let other = forms.into_iter().filter(|form| form != text);
+        other.map(|form| PathSpec { rest: Path::new(&form).into(), ..self.clone() }).collect()
     }
 
     /// The path that it names in one call.

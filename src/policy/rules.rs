@@ -10,6 +10,7 @@ use super::effective::{Effective, Grants, Masking, Paths};
 use super::error::Refusal;
 use super::homes::home_of_owner;
 use super::network::{NetworkPlan, NetworkRules};
+use super::own_places::is_provided;
 use super::paths::{Anchors, PathSpec, beneath, glob, intersect, overlap, spellings};
 use super::plan::{FilePlan, Layer, PathRule};
 use super::profiles::STANDARD;
@@ -132,6 +133,7 @@ impl Policy {
             }
             effective.narrow(asked);
         }
+        effective.restrict_other_forms();
         let mut env: BTreeMap<_, _> =
             DEFAULT_ENV.map(|(name, value)| (name.into(), value.into())).into();
         env.extend(effective.env.clone());
@@ -183,6 +185,18 @@ fn paths_of(rules: &[PathRule]) -> Vec<&Path> {
 }
 
 impl Effective {
+    /// Lets each denied and read-only path hold in every Unicode normal form. That grants nothing.
+    fn restrict_other_forms(&mut self) {
+        let forms = |(spec, layer): &(PathSpec, Layer)| -> Paths {
+            spec.other_forms().into_iter().map(|form| (form, layer.clone())).collect()
+        };
+        let denied: Paths = self.denied.iter().flat_map(forms).collect();
+        let read_only = self.grants.read_only.iter().flatten().chain(&self.narrowed);
+        let read_only: Paths = read_only.flat_map(forms).collect();
+        self.denied.extend(denied);
+        self.narrowed.extend(read_only);
+    }
+
     /// The grants that are the same in every call, as written and with symlinks resolved.
     fn fixed_grants(&self) -> Vec<PathBuf> {
         let fixed = self.grants.all().filter_map(|spec| spec.path(&Anchors::default()));
@@ -232,7 +246,17 @@ impl Rules {
     /// The file rules, with `~` and `${workspace}` filled in.
     pub(super) fn files(&self, anchors: &Anchors, policy: &Policy) -> FilePlan {
         let effective = &self.effective;
-        let (writable, read_only) = effective.grants.within(effective.bounds.as_ref(), anchors);
+        let (mut writable, mut read_only) =
+            effective.grants.within(effective.bounds.as_ref(), anchors);
+        let mut narrowed = expand([&effective.narrowed], anchors);
+        for (rules, writes) in
+            [(&mut writable, true), (&mut read_only, false), (&mut narrowed, false)]
+        {
+            // A workspace is always the host's folder: work left in a private one would be lost.
+            rules.retain(|rule| {
+                anchors.workspace == Some(&rule.path) || !is_provided(&rule.path, writes)
+            });
+        }
         let (mut denied, mut denied_globs) = (self.hidden.clone(), Vec::new());
         for (spec, layer) in &effective.denied {
             spec.deny(anchors, layer, &mut denied, &mut denied_globs);
@@ -240,7 +264,7 @@ impl Rules {
         FilePlan {
             writable,
             read_only,
-            narrowed: expand([&effective.narrowed], anchors),
+            narrowed,
             denied,
             denied_globs,
             protect_git: effective.protect_git.clone(),

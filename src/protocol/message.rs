@@ -89,7 +89,7 @@ pub enum Reply {
         protocol: u32,
         paddock: String,
     },
-    Status(Status),
+    Status(#[schemars(with = "FullStatus")] Status),
     Ps {
         calls: Vec<RunningCall>,
     },
@@ -220,6 +220,25 @@ pub struct Status {
     pub queued: u64,
     pub max_concurrent: u64,
     pub pending_approvals: u64,
+}
+
+/// The supervisor at a glance, and what is amiss in its policy.
+// `Status` is released, and so can gain no field.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Status")]
+pub(crate) struct FullStatus {
+    #[serde(flatten)]
+    pub status: Status,
+    /// One line each. Anybody but root is told only that there are some.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
+/// [`Reply::Status`] as it is on the socket.
+#[derive(Serialize)]
+#[serde(tag = "type", content = "payload", rename_all = "kebab-case")]
+pub(crate) enum StatusLine {
+    Status(FullStatus),
 }
 
 /// A call that has not ended.

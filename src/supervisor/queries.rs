@@ -9,8 +9,8 @@ use super::refusal::Refusal;
 use crate::metrics::Load;
 use crate::policy::Policy;
 use crate::protocol::{
-    ErrorCode, MAX_ID, MaskText, OfferedTool, Reply, Request, Scope, Status, Tool, VERSION,
-    abridged,
+    ErrorCode, FullStatus, MAX_ID, MaskText, OfferedTool, Reply, Request, Scope, Status,
+    StatusLine, Tool, VERSION, abridged,
 };
 
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
@@ -59,6 +59,15 @@ pub fn answer(
         | Request::ToolResize { .. }
         | Request::ToolCancel { .. } => unreachable!("the connection handles its calls' lines"),
     })
+}
+
+/// The answer to `status`, with the policy's warnings.
+pub fn status_line(supervisor: &Supervisor, uid: u32) -> Vec<u8> {
+    let warnings = supervisor.policy().warnings_for(uid);
+    let reply = StatusLine::Status(FullStatus { status: status(supervisor, uid), warnings });
+    let mut line = serde_json::to_vec(&reply).expect("replies have only text keys");
+    line.push(b'\n');
+    line
 }
 
 /// The counts are of what `uid` may see.

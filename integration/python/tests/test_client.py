@@ -245,6 +245,15 @@ def test_a_cancelled_task_ends_after_its_processes(socket, workspace):
     asyncio.run(main())
 
 
+def test_status_has_the_policys_warnings(connect, workspace):
+    supervisor = Supervisor(workspace / "service", {"audit": {"retention": 90}})
+    try:
+        [warning] = connect(socket=supervisor.socket).request("status")["warnings"]
+    finally:
+        supervisor.stop()
+    assert 'did you mean "90d"?' in warning
+
+
 def test_an_ordinary_user_needs_only_the_standard_library(socket, workspace):
     installed = Path(paddock.__file__).parent
     assert (installed / "py.typed").exists()

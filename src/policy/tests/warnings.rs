@@ -102,3 +102,22 @@ fn sound_policies_have_no_warning() {
         assert_eq!(policy(&text).warnings(), [], "{text}");
     }
 }
+
+#[test]
+fn every_size_and_duration_is_reviewed_for_its_unit() {
+    use crate::policy::warnings::units::{RESOURCES, SETTINGS};
+
+    let schema = schemars::schema_for!(file::PolicyFile).to_value();
+    let sections = schema["$defs"].as_object().unwrap().values();
+    let keys = sections.filter_map(|section| section["properties"].as_object()).flatten();
+    let has_unit = |key: &Value| {
+        ["Size", "Span", "Cores"].iter().any(|name| key.to_string().contains(&format!("/{name}\"")))
+    };
+    let mut typed: Vec<_> =
+        keys.filter(|(_, key)| has_unit(key)).map(|(name, _)| &**name).collect();
+    let reviewed = RESOURCES.iter().chain(&SETTINGS).filter_map(|(key, _)| key.rsplit('.').next());
+    let mut reviewed: Vec<_> = reviewed.collect();
+    typed.sort_unstable();
+    reviewed.sort_unstable();
+    assert_eq!(typed, reviewed);
+}

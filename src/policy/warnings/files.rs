@@ -1,13 +1,16 @@
 //! Warnings about one agent's file rules.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use super::{Review, agent_key, rank};
+use crate::policy::clients::links_are_roots;
 use crate::policy::effective::Paths;
 use crate::policy::homes::home_of_owner;
-use crate::policy::paths::{Anchors, PathSpec, beneath, overlap};
-use crate::policy::plan::{HOME, Layer};
+use crate::policy::own_places::{Own, own_place};
+use crate::policy::paths::{Anchors, PathSpec, beneath, overlap, spellings};
+use crate::policy::plan::Layer;
 use crate::policy::{Agent, Effective, Key, WorkspaceScope};
 
 /// Folders whose files the host runs or trusts.
@@ -40,14 +43,35 @@ impl Review<'_> {
             [("allowedPaths", &sum.grants.allowed), ("readOnlyPaths", &sum.grants.read_only)]
         {
             for (position, (spec, layer)) in grants.iter().flatten().enumerate() {
-                if let Some((cause, remedy)) = limits.judge(spec, layer, list == "allowedPaths") {
-                    let key = self.key(layer).then("filesystem").then(list).index(position);
-                    self.warn(key, format!("{spec} {cause}"), remedy);
+                let key = self.key(layer).then("filesystem").then(list).index(position);
+                let writes = list == "allowedPaths";
+                match spec.path(&limits.anchors).and_then(|path| self.own_place(&path, writes)) {
+                    Some(Own::Impossible) => self.impossible(key, spec),
+                    Some(Own::Private) => {
+                        let cause =
+                            format!("{spec} is the sandbox's own, so tools do not see the host's");
+                        self.warn(key, cause, "remove the rule");
+                    }
+                    Some(Own::Same) => {}
+                    None if self.misspelt.contains(&key.to_string()) => {}
+                    None => {
+                        if let Some((cause, remedy)) = limits.judge(spec, layer, writes) {
+                            self.warn(key, format!("{spec} {cause}"), remedy);
+                        }
+                    }
                 }
             }
         }
         let Some(workspace) = &agent.workspace else { return };
         if agent.workspace_scope == WorkspaceScope::Agent {
+            let is_granted = sum.grants.workspace.is_some()
+                || sum
+                    .grants
+                    .all()
+                    .any(|spec| spec.path(&limits.anchors).as_ref() == Some(workspace));
+            if is_granted && self.own_place(workspace, true).is_some() {
+                self.impossible(agent_key(index).then("workspace"), workspace.display());
+            }
             let mut writable = sum.grants.writable(&anchors).into_iter().map(|rule| rule.path);
             if limits.leave_open(workspace)
                 && writable.any(|path| overlap(&path, workspace) && limits.leave_open(&path))
@@ -65,6 +89,23 @@ impl Review<'_> {
                 "keep the workspace outside every grant",
             );
         }
+    }
+
+    /// The planner knows a place only by its own name, so a symlink to one cannot be granted. A tool's is not followed.
+    fn own_place(&self, path: &Path, writes: bool) -> Option<Own> {
+        let leads_there = || {
+            path.is_absolute()
+                && spellings(path).iter().any(|real| own_place(real, writes).is_some())
+                && links_are_roots(path, &self.policy.tool_writable)
+        };
+        own_place(path, writes).or_else(|| leads_there().then_some(Own::Impossible))
+    }
+
+    fn impossible(&mut self, key: Key, grant: impl Display) {
+        let cause = format!(
+            "{grant} cannot be granted, as a sandbox has its own /proc, /dev and /run/paddock: calls will be refused"
+        );
+        self.fault(key, cause, "name the folders that tools need, such as /opt or /etc");
     }
 
     /// For an agent whose sessions share a writable workspace.
@@ -104,16 +145,11 @@ impl Limits<'_> {
                 .find(|by| rank(by) <= rank(layer))
                 .cloned()
         };
-        let sandboxes_own = beneath(Path::new(HOME), &path)
-            || path.starts_with("/proc")
-            || (path.starts_with("/dev") && !path.parent()?.starts_with("/dev/shm"));
         // A missing workspace has a warning of its own.
         let checkable =
             path.is_absolute() && (!spec.in_workspace() || self.anchors.workspace?.exists());
         Some(if let Some(by) = beaten(&self.denied) {
             (format!("does nothing: deniedPaths, set by {by}, beats it"), "remove one of them")
-        } else if sandboxes_own {
-            ("cannot be granted, as a sandbox has its own /proc, /dev and /run: calls will be refused".into(), "grant other folders")
         } else if let Some(by) = beaten(&self.read_only).filter(|_| writes) {
             (format!("is not writable: readOnlyPaths, set by {by}, beats it"), "remove one of them")
         } else if self.others.iter().any(|other| beneath(&path, other)) {

@@ -1,6 +1,12 @@
-//! Rules that do nothing, and risky ones.
+//! Rules that do nothing, risky ones, and likely slips.
 
 mod files;
+mod lookalikes;
+mod names;
+mod notice;
+mod spelling;
+mod text;
+pub(super) mod units;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -17,13 +23,34 @@ use crate::protocol::MemoryScope;
 struct Review<'a> {
     policy: &'a Policy,
     found: Vec<Problem>,
+    /// What makes every call of some agent fail.
+    faults: Vec<Problem>,
     seen: HashSet<(String, String)>,
+    /// The keys of paths that have a warning about their spelling.
+    misspelt: HashSet<String>,
 }
 
 impl Policy {
     /// What loads but is probably not meant, in the file's order.
     pub fn warnings(&self) -> Vec<PolicyError> {
-        let mut review = Review { policy: self, found: Vec::new(), seen: HashSet::new() };
+        let (faults, mut warnings) = self.review();
+        warnings.splice(..0, faults);
+        warnings.sort_by_key(|warning| warning.line);
+        warnings
+    }
+
+    /// The grants that no sandbox can take, and the other warnings.
+    pub(crate) fn review(&self) -> (Vec<PolicyError>, Vec<PolicyError>) {
+        let mut review = Review {
+            policy: self,
+            found: Vec::new(),
+            faults: Vec::new(),
+            seen: HashSet::new(),
+            misspelt: HashSet::new(),
+        };
+        review.units();
+        review.names();
+        review.spelling();
         let mut networks = Vec::new();
         for (index, agent) in self.agents.iter().enumerate() {
             let effective = self.add_up(Some(index), self.mode_of(Some(index)));
@@ -44,11 +71,10 @@ impl Policy {
                 networks.push(effective.network);
             }
         }
-        review.small_limits();
         review.clients();
         let mut warnings = self.source.locate_all(review.found);
         warnings.sort_by_key(|warning| warning.line);
-        warnings
+        (self.source.locate_all(review.faults), warnings)
     }
 }
 
@@ -57,6 +83,12 @@ impl Review<'_> {
         let cause = cause.into();
         if self.seen.insert((key.to_string(), cause.clone())) {
             self.found.push(key.problem(cause, remedy));
+        }
+    }
+
+    fn fault(&mut self, key: Key, cause: String, remedy: &str) {
+        if self.seen.insert((key.to_string(), cause.clone())) {
+            self.faults.push(key.problem(cause, remedy));
         }
     }
 
@@ -188,25 +220,6 @@ impl Review<'_> {
                 cause,
                 "set that on the agent too, or in a profile",
             );
-        }
-    }
-
-    /// A bare number that was meant as megabytes or seconds.
-    fn small_limits(&mut self) {
-        for (key, section) in self.policy.file.layers() {
-            let limits = section.resources.over(Quotas::default());
-            if let Some(bytes) = limits.memory.filter(|&bytes| bytes < 1 << 20) {
-                let cause = format!("no program starts in {bytes} bytes");
-                self.warn(key.then("resources.maxMemory"), cause, "give a unit, as in \"512MB\"");
-            }
-            if let Some(time) = limits.time.filter(|time| time.as_millis() < 100) {
-                let cause = format!("few commands end within {} milliseconds", time.as_millis());
-                self.warn(
-                    key.then("resources.maxExecutionTime"),
-                    cause,
-                    "give a unit, as in \"30s\"",
-                );
-            }
         }
     }
 

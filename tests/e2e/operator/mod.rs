@@ -2,6 +2,8 @@
 
 mod config;
 mod explain;
+mod grants;
+mod slips;
 mod suites;
 
 use serde_json::Value;
