@@ -171,6 +171,9 @@ impl Connection {
             Request::ToolCancel { tool_call_id } => {
                 self.find(&tool_call_id).inspect(|call| call.cancel("its client asked"));
             }
+            Request::Status {} => {
+                self.outbox.send_line(queries::status_line(supervisor, self.caller.uid))
+            }
             query => {
                 let reply = crunch(held.bytes(), || queries::answer(supervisor, self, query));
                 self.outbox.send(&reply.unwrap_or_else(|refusal| Reply::Error(refusal.failure())));

@@ -23,7 +23,6 @@ pub fn answer(
     let uid = connection.caller.uid;
     Ok(match query {
         Request::Version {} => Reply::Version { protocol: VERSION, paddock: RELEASE.into() },
-        Request::Status {} => Reply::Status(status(supervisor, uid)),
         Request::Ps {} => {
             let calls = supervisor.calls.seen_by(uid);
             Reply::Ps { calls: calls.iter().filter_map(|call| call.describe()).collect() }
@@ -53,6 +52,7 @@ pub fn answer(
             check_sees_all(&supervisor.policy(), uid)?;
             Reply::Metrics { text: metrics(supervisor) }
         }
+        Request::Status {} => unreachable!("the connection sends its `status_line`"),
         Request::ToolCall(_)
         | Request::ToolInput { .. }
         | Request::ToolSignal { .. }

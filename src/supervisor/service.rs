@@ -142,6 +142,9 @@ async fn attend(supervisor: Arc<Supervisor>, options: Options) -> Result<(), Err
     let port = chores.open_port(&supervisor, &supervisor.policy()).await?;
     chores.follow(&supervisor, port);
     enrol(&supervisor, &supervisor.policy());
+    if !options.private {
+        tokio::task::block_in_place(|| supervisor.policy().log_warnings());
+    }
     note_policy(&supervisor, PolicyCause::Start, None);
     tokio::spawn(supervisor.audit.clone().maintain());
     let (socket, file) = listener::publish(&options.socket, options.private)?;
@@ -246,6 +249,7 @@ async fn replace_policy(
     let policy = tokio::task::block_in_place(|| load(&options))?;
     let port = chores.open_port(supervisor, &policy).await?;
     tokio::task::block_in_place(|| enrol(supervisor, &policy));
+    tokio::task::block_in_place(|| policy.log_warnings());
     supervisor.queue.resize(capacity(&policy));
     supervisor.audit.configure(policy.settings.audit);
     *lock(&supervisor.policy) = policy;
