@@ -4,6 +4,8 @@ mod absence;
 pub mod audit;
 pub mod client;
 pub mod egress;
+#[doc(hidden)]
+pub mod log;
 pub mod mask;
 pub mod metrics;
 pub mod monitor;

@@ -13,9 +13,16 @@ pub(crate) struct Progress {
     abandoned: AtomicBool,
     steps: AtomicU64,
     path: Mutex<Option<PathBuf>>,
+    /// Paths at which earlier work hangs.
+    hung: Vec<PathBuf>,
 }
 
 impl Progress {
+    /// The work is given up before it looks at one of the `hung` paths.
+    pub fn avoiding(hung: Vec<PathBuf>) -> Progress {
+        Progress { hung, ..Progress::default() }
+    }
+
     /// Notes that the work goes on. It fails once nobody waits for it.
     pub fn step(&self) -> io::Result<()> {
         self.steps.fetch_add(1, Relaxed);
@@ -27,7 +34,33 @@ impl Progress {
 
     /// A step that looks at `path`, which is what gets named if the look hangs.
     pub fn step_at(&self, path: &Path) -> io::Result<()> {
+        self.step()?;
         path.clone_into(lock(&self.path).get_or_insert_default());
+        if self.hung.iter().any(|hung| hung == path) {
+            self.abandon();
+        }
         self.step()
+    }
+
+    /// Notes that the work is at no path of a tenant's, and so does not hang.
+    pub fn leave_path(&self) {
+        lock(&self.path).take();
+    }
+
+    pub fn abandon(&self) {
+        self.abandoned.store(true, Relaxed);
+    }
+
+    pub fn steps(&self) -> u64 {
+        self.steps.load(Relaxed)
+    }
+
+    pub fn path(&self) -> Option<PathBuf> {
+        lock(&self.path).clone()
+    }
+
+    /// The hung path at which the work was given up.
+    pub fn avoided(&self) -> Option<PathBuf> {
+        self.abandoned.load(Relaxed).then(|| self.path())?.filter(|path| self.hung.contains(path))
     }
 }

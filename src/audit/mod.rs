@@ -9,6 +9,7 @@ mod command;
 mod excerpt;
 mod files;
 mod record;
+mod room;
 mod show;
 mod tags;
 #[cfg(test)]
@@ -17,6 +18,7 @@ mod trail;
 mod verify;
 mod writer;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -65,6 +67,11 @@ struct Shared {
     dirtied: tokio::sync::Notify,
 }
 
+struct Appended {
+    seq: u64,
+    bytes: usize,
+}
+
 impl Audit {
     /// Opens the log's folder. The first record reads the log's last line, and nothing reads more.
     pub fn open(state_dir: &Path, settings: AuditSettings) -> Result<Audit, AuditError> {
@@ -77,6 +84,11 @@ impl Audit {
     /// Takes a reloaded policy's settings.
     pub fn configure(&self, settings: AuditSettings) {
         self.writer().settings = settings;
+    }
+
+    /// From now on, keeps disk space ready for the records to come.
+    pub(crate) fn keep_room(&self) {
+        self.writer().room = room::Room::on_disk_of(&self.0.folder);
     }
 
     /// The settings in force. With `sync`, writing a record waits for the disk.
@@ -98,6 +110,16 @@ impl Audit {
     ) -> Result<(), AuditError> {
         let error = error.map(|error| Detectors::default().with_secrets().redact(error));
         self.append(&Record::Policy { cause, policy: digest, error }).map(drop)
+    }
+
+    /// Records how many of a client's refused calls got no record of their own, by verdict.
+    pub(crate) fn omitted(
+        &self,
+        client: Client,
+        agent: Option<&str>,
+        verdicts: &BTreeMap<&str, u64>,
+    ) -> Result<(), AuditError> {
+        self.append(&Record::Omitted { client, agent, verdicts }).map(drop)
     }
 
     /// Flushes and applies the retention, for ever. Spawn it once.
@@ -149,13 +171,12 @@ impl Audit {
         lock(&self.0.writer)
     }
 
-    /// Gives the record's number.
-    fn append(&self, record: &Record) -> Result<u64, AuditError> {
+    fn append(&self, record: &Record) -> Result<Appended, AuditError> {
         let fields = record.to_json();
         let mut writer = self.writer();
         writer.append(&fields)?;
         self.mark_dirty();
-        Ok(writer.head.seq)
+        Ok(Appended { seq: writer.head.seq, bytes: fields.len() + chain::FRAME })
     }
 
     fn mark_dirty(&self) {

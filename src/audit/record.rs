@@ -1,6 +1,7 @@
 //! What a record holds, between its number and time and its hashes.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::io;
 
 use serde::Serialize;
@@ -28,6 +29,8 @@ pub(super) enum Record<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         error: Option<Cow<'a, str>>,
     },
+    /// So many refused calls came too fast for a record each.
+    Omitted { client: Client, agent: Option<&'a str>, verdicts: &'a BTreeMap<&'a str, u64> },
     /// The files that hold the records up to this number were removed for their age.
     Expired { through: u64 },
     /// An interrupted write had left this.

@@ -81,6 +81,7 @@ struct Entry {
     policy: String,
     error: Value,
     through: u64,
+    verdicts: Map<String, Value>,
 }
 
 #[derive(Deserialize)]
@@ -168,6 +169,11 @@ impl Entry {
                 None => ("policy", format!("{} {}", self.cause, self.policy)),
             },
             "expired" => ("expired", format!("records up to {}", self.through)),
+            "omitted" => {
+                let counts =
+                    self.verdicts.iter().map(|(verdict, count)| format!("{count} {verdict}"));
+                ("omitted", counts.collect::<Vec<_>>().join(", "))
+            }
             other => (other, String::new()),
         };
         let agent = self.agent.as_deref().unwrap_or("-");

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::excerpt::{self, MAX_TEXT};
 use super::record::{Call, Client, Decision, Outcome, Record};
-use super::{Audit, AuditError};
+use super::{Appended, Audit, AuditError};
 use crate::mask::{Detectors, MAX_VALUE};
 use crate::protocol::{Origin, Output, Stream, ToolCall, ToolResult};
 
@@ -27,7 +27,7 @@ pub struct Trail {
     detectors: Detectors,
     excerpt_size: usize,
     call: Call,
-    start: Option<u64>,
+    start: Option<Appended>,
     /// Of stdout and of stderr.
     streamed: [Streamed; 2],
 }
@@ -106,8 +106,18 @@ impl Trail {
 
     /// Records the result, of a refused call too. On an error the result must not be sent.
     pub fn finish(&self, result: &ToolResult) -> Result<(), AuditError> {
+        self.finish_counting(result).map(drop)
+    }
+
+    /// Whether the tool was started.
+    pub(crate) fn has_started(&self) -> bool {
+        self.start.is_some()
+    }
+
+    /// Like [`Trail::finish`], and gives the size of the call's records.
+    pub(crate) fn finish_counting(&self, result: &ToolResult) -> Result<usize, AuditError> {
         let mut outcome = Outcome {
-            start: self.start,
+            start: self.start.as_ref().map(|start| start.seq),
             mode: result.sandbox.as_ref().map(|sandbox| sandbox.mode.as_str()),
             verdict: result.verdict(),
             error: result.error.clone(),
@@ -124,7 +134,8 @@ impl Trail {
             .chain(outcome.error.iter_mut().map(|error| &mut error.message))
             .chain(outcome.hosts.iter_mut().map(|contact| &mut contact.host))
             .for_each(|text| *text = self.text(text));
-        self.audit.append(&Record::End { call: &self.call, outcome: &outcome }).map(drop)
+        let end = self.audit.append(&Record::End { call: &self.call, outcome: &outcome })?;
+        Ok(end.bytes + self.start.as_ref().map_or(0, |start| start.bytes))
     }
 
     fn text(&self, text: &str) -> String {

@@ -12,6 +12,7 @@ use rustix::fs::{FlockOperation, flock};
 use super::AuditSettings;
 use super::chain::{self, Head, Link};
 use super::record::Record;
+use super::room::Room;
 use super::{AuditError, at, files};
 
 /// With a retention, a file is finished at this age at the latest, so that a quiet log expires too.
@@ -22,6 +23,7 @@ const MAX_FILE_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 pub(super) struct Writer {
     pub settings: AuditSettings,
     pub head: Head,
+    pub room: Room,
     folder: PathBuf,
     path: PathBuf,
     lock: File,
@@ -32,6 +34,8 @@ struct Current {
     file: Arc<File>,
     inode: u64,
     length: u64,
+    /// How far its blocks are known to be allocated.
+    allocated: u64,
     begun: SystemTime,
 }
 
@@ -40,7 +44,15 @@ impl Writer {
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
         let lock = made.and_then(|()| File::open(&folder)).map_err(at("open", &folder))?;
         let path = folder.join(files::CURRENT);
-        Ok(Writer { settings, head: Head::default(), folder, path, lock, current: None })
+        Ok(Writer {
+            settings,
+            head: Head::default(),
+            room: Room::default(),
+            folder,
+            path,
+            lock,
+            current: None,
+        })
     }
 
     /// The file to flush.
@@ -102,7 +114,13 @@ impl Writer {
             self.lock.sync_all()?;
         }
         let begun = metadata.created().unwrap_or_else(|_| SystemTime::now());
-        Ok(Current { file: Arc::new(file), inode: metadata.ino(), length: metadata.len(), begun })
+        Ok(Current {
+            file: Arc::new(file),
+            inode: metadata.ino(),
+            length: metadata.len(),
+            allocated: 0,
+            begun,
+        })
     }
 
     /// Finds the head by reading only the log's end, and mends a line that a crash left unfinished.
@@ -146,6 +164,7 @@ impl Writer {
 
     fn write(&mut self, current: &mut Current, fields: &[u8]) -> io::Result<()> {
         let (line, head) = self.head.extend(SystemTime::now(), fields);
+        self.room.make(&current.file, current.length, line.len() as u64, &mut current.allocated)?;
         let mut written = (&*current.file).write_all(&line);
         if self.settings.sync {
             written = written.and_then(|()| current.file.sync_data());
@@ -165,6 +184,10 @@ impl Writer {
         // A name is taken only if the log was tampered with, and that evidence stays.
         if !finished.try_exists()? {
             fs::rename(&self.path, finished)?;
+            // Its unused room goes to the next file.
+            if self.room.is_kept() {
+                current.file.set_len(current.length)?;
+            }
             *current = self.open_current()?;
         }
         Ok(())

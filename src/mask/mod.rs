@@ -8,6 +8,7 @@ mod call;
 mod email;
 mod finder;
 mod masker;
+mod matches;
 mod numbers;
 mod pattern;
 mod placeholder;
@@ -87,13 +88,13 @@ impl Tables {
     }
 
     fn pattern(&self, name: &str, source: &str) -> Result<Arc<Pattern>, MaskError> {
-        let mut compiled = lock(&self.patterns);
         let key = (name.to_owned(), source.to_owned());
-        if let Some(pattern) = compiled.get(&key) {
+        if let Some(pattern) = lock(&self.patterns).get(&key) {
             return Ok(Arc::clone(pattern));
         }
+        // Compiling can take long, and other agents need the lock.
         let pattern = Arc::new(Pattern::new(name, source)?);
-        compiled.insert(key, Arc::clone(&pattern));
+        lock(&self.patterns).insert(key, Arc::clone(&pattern));
         Ok(pattern)
     }
 

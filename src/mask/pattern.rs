@@ -4,10 +4,11 @@ use std::sync::OnceLock;
 
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::nfa::thompson;
-use regex_automata::{Anchored, Input, meta};
+use regex_automata::{Anchored, Input, Match, meta};
 use regex_syntax::hir::{Capture, Hir, HirKind, Look, Repetition};
 
 use super::finder::{Finding, Kind};
+use super::matches::Searches;
 use super::{MaskError, placeholder};
 
 /// The longest match that is sure to be found when it is split across writes.
@@ -18,7 +19,7 @@ pub(super) struct Pattern {
     pub label: String,
     hir: Hir,
     regex: meta::Regex,
-    /// Tells whether the end of the input so far may begin a match. Only streams need it.
+    /// Tells where a match ends, and whether the end of the input so far may begin one.
     stepper: OnceLock<Option<DFA>>,
 }
 
@@ -49,14 +50,14 @@ impl Pattern {
         ended: bool,
         found: &mut Vec<Finding>,
     ) {
-        let mut undecided = None;
+        let (mut undecided, mut searches) = (None, Searches::default());
         while progress.at < bytes.len() {
             let open = match undecided {
                 _ if ended => bytes.len(),
                 Some(open) if open >= progress.at => open,
                 _ => *undecided.insert(self.first_open(bytes, progress)),
             };
-            match self.regex.find(Input::new(bytes).range(progress.at..)) {
+            match self.next_match(bytes, progress, &mut searches) {
                 Some(hit) if hit.start() < open && hit.is_empty() => progress.at = hit.end() + 1,
                 Some(hit) if hit.start() < open => {
                     found.push(Finding { kind, span: hit.range() });
@@ -68,6 +69,23 @@ impl Pattern {
                 }
             }
         }
+    }
+
+    fn next_match(
+        &self,
+        bytes: &[u8],
+        progress: &mut Progress,
+        searches: &mut Searches,
+    ) -> Option<Match> {
+        let rest = Input::new(bytes).range(progress.at..);
+        // Most text has no match, which the regex tells fastest.
+        self.regex.is_match(rest.clone()).then_some(())?;
+        let end = self.stepper.get_or_init(|| stepper(&self.hir)).as_ref().and_then(|dfa| {
+            let cache = progress.cache.get_or_insert_with(|| dfa.create_cache());
+            searches.end_of_next(dfa, cache, bytes, progress.at)
+        });
+        end.and_then(|end| self.regex.find(rest.clone().range(progress.at..end)))
+            .or_else(|| self.regex.find(rest))
     }
 
     /// The first place from which a match could still begin or grow.

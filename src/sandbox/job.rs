@@ -3,6 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -84,6 +85,11 @@ pub trait Control: Send + Sync {
     fn stop(&self, cause: Option<Violation>);
     /// Answers [`Event::ConfirmDelete`] for the rest of the call. An error is the hint of each refused delete.
     fn confirm_delete(&self, answer: Result<(), String>);
+    /// What is known of a call that was stopped after `wall` and does not finish.
+    fn abandon(&self, wall: Duration) -> Outcome {
+        let fault = Some("the tool was killed, and has not ended".into());
+        Outcome { fault, ..Outcome::killed(None, Vec::new(), wall) }
+    }
 }
 
 /// News of a running call.
@@ -114,4 +120,16 @@ pub struct Outcome {
     pub usage: Usage,
     /// Paddock itself failed, as when the sandbox's init was killed: `sandbox_unavailable`.
     pub fault: Option<String>,
+}
+
+impl Outcome {
+    pub(crate) fn killed(
+        by: Option<Violation>,
+        violations: Vec<Violation>,
+        wall: Duration,
+    ) -> Outcome {
+        let usage = Usage { wall_ms: wall.as_millis() as u64, ..Usage::default() };
+        let exit = Exit::Signal(libc::SIGKILL);
+        Outcome { exit, stopped_by: by, violations, hosts: Vec::new(), usage, fault: None }
+    }
 }

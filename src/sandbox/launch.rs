@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -15,9 +16,10 @@ use super::message::Run;
 use super::pool::{Claim, Ordered};
 use super::stdio::Stdio;
 use super::survey::{Runtime, survey};
-use super::{Control, Error, Job, Running, Shared, Spec, Work};
+use super::{Control, Error, Job, Outcome, Running, Shared, Spec, Work};
 use crate::monitor::{Denials, Habits};
 use crate::policy::plan::{Delete, HOME, OnViolation, ProfileLists, Quotas, USER};
+use crate::progress::Progress;
 use crate::protocol::Violation;
 use crate::sync::lock;
 use crate::view::{Access, Resolver, View};
@@ -25,11 +27,20 @@ use crate::view::{Access, Resolver, View};
 /// How many profiles' lists are kept compiled.
 const MAX_PROFILES: usize = 32;
 
+/// A build is waited for as long as its call may run, within these bounds. Past that it hangs on a file system.
+const BUILD_TIME: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(60)];
+
 /// What is known about the host from call to call.
 pub(super) struct Known {
     /// Becomes ready whenever the host's mounts change.
     mount_table: File,
+    cache: Mutex<Cache>,
+}
+
+#[derive(Default)]
+struct Cache {
     mount_changes: u64,
+    /// The most recently used comes first.
     profiles: Vec<(Arc<Habits>, Arc<Runtime>)>,
 }
 
@@ -37,47 +48,55 @@ impl Known {
     pub fn new() -> Result<Known, Error> {
         let mount_table =
             File::open("/proc/self/mountinfo").step_or("read the mount table", "mount /proc")?;
-        Ok(Known { mount_table, mount_changes: 0, profiles: Vec::new() })
+        Ok(Known { mount_table, cache: Mutex::default() })
     }
 
+    /// It looks at no file while it holds the lock, since a profile's runtime may lie on a mount that hangs.
     fn refresh(
-        &mut self,
+        &self,
         lists: &Arc<ProfileLists>,
     ) -> Result<(Arc<Habits>, Arc<Runtime>, u64), Error> {
+        let mut cache = lock(&self.cache);
         if poll(&mut [PollFd::new(&self.mount_table, PollFlags::PRI)], Some(&Timespec::default()))
             != Ok(0)
         {
-            self.mount_changes += 1;
-            self.profiles.clear();
+            *cache = Cache { mount_changes: cache.mount_changes + 1, profiles: Vec::new() };
         }
-        let known = self
-            .profiles
-            .iter()
-            .position(|(habits, _)| habits.lists == *lists)
-            .map(|index| self.profiles.remove(index));
+        let known = cache.profiles.iter().find(|(habits, _)| habits.lists == *lists).cloned();
+        let mount_changes = cache.mount_changes;
+        drop(cache);
         let (habits, runtime) = match known {
             Some((habits, runtime)) if runtime.is_current(lists) => (habits, runtime),
             Some((habits, _)) => (habits, Arc::new(Runtime::find(lists)?)),
             None => (Arc::new(Habits::new(lists.clone())), Arc::new(Runtime::find(lists)?)),
         };
-        self.profiles.insert(0, (habits.clone(), runtime.clone()));
-        self.profiles.truncate(MAX_PROFILES);
-        Ok((habits, runtime, self.mount_changes))
+        let mut cache = lock(&self.cache);
+        if cache.mount_changes == mount_changes {
+            cache.profiles.retain(|(habits, _)| habits.lists != *lists);
+            cache.profiles.insert(0, (habits.clone(), runtime.clone()));
+            cache.profiles.truncate(MAX_PROFILES);
+        }
+        Ok((habits, runtime, mount_changes))
     }
 }
 
-pub(super) async fn launch(shared: &Arc<Shared>, job: Job) -> Result<Running, Error> {
-    let (habits, runtime, mount_changes) = lock(&shared.known).refresh(&job.plan.files.lists)?;
-    let survey = if job.plan.files.denied_globs.is_empty() {
-        survey(&job.plan.files, &job.place, &runtime, &Default::default())?
-    } else {
-        let (plan, place) = (job.plan.clone(), job.place.clone());
-        tokio::task::spawn_blocking(move || {
-            survey(&plan.files, &place, &runtime, &Default::default())
-        })
-        .await
-        .step("match deniedPaths")??
-    };
+/// A job whose view of the host is settled.
+pub(crate) struct Surveyed {
+    shared: Arc<Shared>,
+    spec: Arc<Spec>,
+    run: Run,
+    warnings: Vec<String>,
+}
+
+pub(super) fn survey_host(
+    shared: &Arc<Shared>,
+    job: &Job,
+    progress: &Progress,
+) -> Result<Surveyed, Error> {
+    let look_at = |path: &Path| progress.step_at(path).step("look at the host");
+    look_at(Path::new("filesystem.runtimePaths"))?;
+    let (habits, runtime, mount_changes) = shared.known.refresh(&job.plan.files.lists)?;
+    let survey = survey(&job.plan.files, &job.place, &runtime, progress)?;
     let Quotas { memory, file_size, processes, cpu_millis, .. } = job.plan.quotas;
     let spec = Arc::new(Spec {
         uid: job.place.uid,
@@ -89,20 +108,39 @@ pub(super) async fn launch(shared: &Arc<Shared>, job: Job) -> Result<Running, Er
         view: Arc::new(survey.view),
         habits,
     });
-    let cwd = start_folder(&job, &spec.view)?;
-    let env = environment(&job, &spec.view, &cwd);
+    let base = job.place.workspace.as_ref().map_or(Path::new(HOME), |workspace| &workspace.path);
+    let cwd = job.cwd.as_ref().map_or_else(|| base.to_owned(), |cwd| base.join(cwd));
+    look_at(&cwd)?;
+    check_start_folder(&cwd, &spec.view)?;
+    let env = environment(job, &spec.view, &cwd);
     let run = Run {
         work: job.work.clone(),
         env,
         cwd: cwd.as_path().into(),
         terminal: job.terminal.is_some(),
     };
-    // A spare, or the spawner, may have died a moment ago. The tool has not started then, so another sandbox is built.
-    let running = match start(shared.pool.take(shared, &spec)?, &job, &run).await {
-        Ok(running) => running,
-        Err(_) => start(shared.pool.order(shared, &spec, None)?, &job, &run).await?,
-    };
-    Ok(Running { warnings: survey.warnings, ..running })
+    Ok(Surveyed { shared: shared.clone(), spec, run, warnings: survey.warnings })
+}
+
+impl Surveyed {
+    /// Starts the job in a sandbox. Dropping the future leaves nothing running.
+    pub async fn start(self, job: &Job) -> Result<Running, Error> {
+        let Surveyed { shared, spec, run, warnings } = self;
+        // A spare, or the spawner, may have died a moment ago. The tool has not started then, so another is built.
+        let started = async {
+            match start(shared.pool.take(&shared, &spec)?, job, &run).await {
+                Ok(running) => Ok(running),
+                Err(_) => start(shared.pool.order(&shared, &spec, None)?, job, &run).await,
+            }
+        };
+        let patience =
+            job.plan.quotas.time.unwrap_or(Duration::MAX).clamp(BUILD_TIME[0], BUILD_TIME[1]);
+        let running = tokio::time::timeout(patience, started).await.or(Err("it hangs"));
+        Ok(Running {
+            warnings,
+            ..running.step_or("build the sandbox", "check the granted file systems")??
+        })
+    }
 }
 
 async fn start(sandbox: Ordered, job: &Job, run: &Run) -> Result<Running, Error> {
@@ -141,16 +179,14 @@ async fn start(sandbox: Ordered, job: &Job, run: &Run) -> Result<Running, Error>
 }
 
 /// A `cwd` grants nothing: it has to lie in the view.
-fn start_folder(job: &Job, view: &View) -> Result<PathBuf, Error> {
-    let base = job.place.workspace.as_ref().map_or(Path::new(HOME), |workspace| &workspace.path);
-    let cwd = job.cwd.as_ref().map_or_else(|| base.to_owned(), |cwd| base.join(cwd));
-    let found = Resolver { view, scratch: None, tid: None }.resolve(&cwd, true);
+fn check_start_folder(cwd: &Path, view: &View) -> Result<(), Error> {
+    let found = Resolver { view, scratch: None, tid: None }.resolve(cwd, true);
     match found
         .path()
         .and_then(|path| Some(view.judge(Access::Read, path)?.violation("read", path)))
     {
         Some(violation) => Err(Error::Refused(Box::new(violation))),
-        None => Ok(cwd),
+        None => Ok(()),
     }
 }
 
@@ -183,5 +219,10 @@ impl Control for Steering {
 
     fn confirm_delete(&self, answer: Result<(), String>) {
         self.claim.0.post(Letter::ConfirmDelete(answer));
+    }
+
+    fn abandon(&self, wall: Duration) -> Outcome {
+        let (stopped_by, violations) = self.denials.take();
+        Outcome::killed(stopped_by, violations, wall)
     }
 }

@@ -4,7 +4,8 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use rustix::event::{EventfdFlags, eventfd};
 use tokio::sync::mpsc::UnboundedSender;
@@ -32,12 +33,18 @@ pub(super) struct Mailbox {
     letters: Mutex<Vec<Letter>>,
     bell: OwnedFd,
     spoiled: AtomicBool,
+    closed: OnceLock<Instant>,
 }
 
 impl Mailbox {
     pub fn new() -> io::Result<Mailbox> {
         let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        Ok(Mailbox { letters: Mutex::default(), bell, spoiled: AtomicBool::new(false) })
+        Ok(Mailbox {
+            letters: Mutex::default(),
+            bell,
+            spoiled: false.into(),
+            closed: OnceLock::new(),
+        })
     }
 
     pub fn post(&self, letter: Letter) {
@@ -47,8 +54,10 @@ impl Mailbox {
 
     /// Adds a letter without waking the keeper.
     pub fn leave(&self, letter: Letter) {
-        if matches!(letter, Letter::Replaced(_)) {
-            self.spoil();
+        match letter {
+            Letter::Replaced(_) => self.spoil(),
+            Letter::Close => _ = self.closed.get_or_init(Instant::now),
+            _ => {}
         }
         lock(&self.letters).push(letter);
     }
@@ -66,6 +75,11 @@ impl Mailbox {
     /// Marks the sandbox as unfit for a call.
     pub fn spoil(&self) {
         self.spoiled.store(true, Ordering::Release);
+    }
+
+    /// For how long the sandbox has not been wanted.
+    pub fn closed_for(&self) -> Duration {
+        self.closed.get().map_or(Duration::ZERO, Instant::elapsed)
     }
 
     pub fn is_spoiled(&self) -> bool {

@@ -39,12 +39,13 @@ mod stdio;
 mod survey;
 mod tool;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 pub use error::Error;
 pub use explain::{Explanation, explain};
 pub use host::{Caller, HostDir};
 pub use job::*;
+pub(crate) use launch::Surveyed;
 pub use probe::{Probe, probe};
 pub use spawner::spawner_main;
 
@@ -52,6 +53,7 @@ use self::error::Step;
 use crate::egress::Egress;
 use crate::monitor::{Habits, Watcher};
 use crate::policy::plan::Quotas;
+use crate::progress::Progress;
 pub use crate::view::Access;
 use crate::view::View;
 
@@ -67,7 +69,7 @@ struct Shared {
     idmaps: idmap::Idmaps,
     egress: Arc<Egress>,
     watcher: Arc<Watcher>,
-    known: Mutex<launch::Known>,
+    known: launch::Known,
     pool: pool::Pool,
 }
 
@@ -103,7 +105,7 @@ impl Sandboxes {
         landlock::abi()?;
         let cgroups = cgroup_base::CgroupBase::claim()?;
         Ok(Sandboxes(Arc::new(Shared {
-            known: Mutex::new(launch::Known::new()?),
+            known: launch::Known::new()?,
             egress: Arc::new(Egress::start().step("start the egress worker")?),
             spawner: spawner::Spawner::start()?,
             cgroups,
@@ -121,7 +123,16 @@ impl Sandboxes {
 
     /// Confines and starts one call. Dropping the future leaves nothing running.
     pub async fn launch(&self, job: Job) -> Result<Running, Error> {
-        launch::launch(&self.0, job).await
+        let shared = self.0.clone();
+        let survey = move || Ok((launch::survey_host(&shared, &job, &Progress::default())?, job));
+        let (surveyed, job) =
+            tokio::task::spawn_blocking(survey).await.step("look at the host")??;
+        surveyed.start(&job).await
+    }
+
+    /// The half of [`Sandboxes::launch`] that looks at the host's files. It blocks.
+    pub(crate) fn survey(&self, job: &Job, progress: &Progress) -> Result<Surveyed, Error> {
+        launch::survey_host(&self.0, job, progress)
     }
 
     /// Kills every sandbox, waits for the teardown and removes the cgroups. It blocks.

@@ -15,8 +15,10 @@ use crate::sync::lock;
 
 const MAX_SPARES: usize = 16;
 const MAX_ALIKE: usize = 4;
-/// How long a shutdown waits for teardown.
-const SHUTDOWN_TIME: Duration = Duration::from_secs(30);
+/// A sandbox that takes this long to end hangs on a file system. A shutdown waits this long for the next to end.
+const TEARDOWN_TIME: Duration = Duration::from_secs(3);
+/// How many such sandboxes an agent may leave behind.
+const MAX_STUCK: usize = 256;
 
 /// A claim on a sandbox. Dropping it gives the sandbox up, and stops its call.
 pub(super) struct Claim(pub Arc<Mailbox>);
@@ -47,7 +49,8 @@ pub(super) struct Pool {
 
 #[derive(Default)]
 struct Keepers {
-    alive: Vec<Arc<Mailbox>>,
+    /// Each with its agent's uid.
+    alive: Vec<(u32, Arc<Mailbox>)>,
     closed: bool,
 }
 
@@ -56,7 +59,7 @@ struct Enrolment(Arc<Shared>, Arc<Mailbox>);
 
 impl Drop for Enrolment {
     fn drop(&mut self) {
-        lock(&self.0.pool.keepers).alive.retain(|other| !Arc::ptr_eq(other, &self.1));
+        lock(&self.0.pool.keepers).alive.retain(|(_, other)| !Arc::ptr_eq(other, &self.1));
         self.0.pool.keeper_ended.notify_all();
     }
 }
@@ -88,7 +91,17 @@ impl Pool {
                 "call again once it is back",
             ));
         }
-        keepers.alive.push(mailbox.clone());
+        let own = keepers.alive.iter().filter(|(uid, _)| *uid == spec.uid);
+        if own.filter(|(_, mailbox)| mailbox.closed_for() > TEARDOWN_TIME).count() >= MAX_STUCK {
+            let cause =
+                format!("{MAX_STUCK} of this agent's sandboxes still wait for a file system");
+            return Err(Error::unavailable(
+                "build a sandbox",
+                cause,
+                "mend or unmount it, and call again",
+            ));
+        }
+        keepers.alive.push((spec.uid, mailbox.clone()));
         drop(keepers);
         let (sender, built) = oneshot::channel();
         let (enrolment, own_spec) = (Enrolment(shared.clone(), mailbox.clone()), spec.clone());
@@ -148,12 +161,18 @@ impl Pool {
         drop(lock(&self.shell).take());
         let mut keepers = lock(&self.keepers);
         keepers.closed = true;
-        keepers.alive.iter().for_each(|mailbox| mailbox.post(Letter::Close));
-        let waited = self
-            .keeper_ended
-            .wait_timeout_while(keepers, SHUTDOWN_TIME, |keepers| !keepers.alive.is_empty());
-        if waited.unwrap_or_else(PoisonError::into_inner).1.timed_out() {
-            tracing::warn!("some sandboxes did not end; the next start removes their cgroups");
+        keepers.alive.iter().for_each(|(_, mailbox)| mailbox.post(Letter::Close));
+        while let left @ 1.. = keepers.alive.len() {
+            let waited = self
+                .keeper_ended
+                .wait_timeout_while(keepers, TEARDOWN_TIME, |it| it.alive.len() == left);
+            let (guard, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+            if wait.timed_out() {
+                return tracing::warn!(
+                    "some sandboxes did not end; the next start removes their cgroups"
+                );
+            }
+            keepers = guard;
         }
     }
 }

@@ -48,6 +48,7 @@ impl State {
         for_each_in(&root.join(names::TRASH), |path| {
             remove_tree(path, |_, _| false).map_err(|(_, error)| error)
         });
+        self.fill_reserve();
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::area::{self, Area};
+use super::area::{self, Area, Layout};
 use super::directory::make_folder;
 use super::quota::{Quota, check_team};
 use super::{At, Error, State, Ttl, expiry, names};
@@ -64,7 +64,7 @@ impl State {
         ttl: Ttl,
     ) -> Result<SessionHold, Error> {
         let path = names::session(self.path(), agent, key);
-        let session = Area::enter(self.path(), path, &area::SESSION, uid, ttl.private)?;
+        let session = self.enter_area(path, &area::SESSION, uid, ttl)?;
         if session.renewed {
             self.0.usage.forget(&session.path.join(area::HOME));
         }
@@ -96,9 +96,9 @@ impl State {
         };
         let root = self.path();
         if let Some(key) = visit.session {
-            lease.add_session(root, &visit, key)?;
+            lease.add_session(self, &visit, key)?;
             if visit.scopes.contains(&MemoryScope::Private) {
-                lease.add_private(root, &visit, key)?;
+                lease.add_private(self, &visit, key)?;
             }
             lease.quota = lease.start_quota(self, &visit).await?;
         }
@@ -109,6 +109,16 @@ impl State {
             lease.add_team(self, &visit, team).await?;
         }
         Ok(lease)
+    }
+
+    fn enter_area(
+        &self,
+        path: PathBuf,
+        layout: &Layout,
+        uid: u32,
+        ttl: Ttl,
+    ) -> Result<Area, Error> {
+        self.with_reserve(|| Area::enter(self.path(), path.clone(), layout, uid, ttl.private))
     }
 }
 
@@ -184,9 +194,9 @@ impl Lease {
         quota.check().await
     }
 
-    fn add_session(&mut self, root: &Path, visit: &Visit, key: &str) -> Result<(), Error> {
-        let path = names::session(root, visit.agent, key);
-        let session = Area::enter(root, path, &area::SESSION, visit.uid, visit.ttl.private)?;
+    fn add_session(&mut self, state: &State, visit: &Visit, key: &str) -> Result<(), Error> {
+        let path = names::session(state.path(), visit.agent, key);
+        let session = state.enter_area(path, &area::SESSION, visit.uid, visit.ttl)?;
         for (name, target) in [(area::HOME, HOME), (area::TMP, "/tmp")] {
             let source = session.path.join(name);
             self.folders.push(Folder { source, target: target.into(), writable: true });
@@ -195,9 +205,9 @@ impl Lease {
         Ok(())
     }
 
-    fn add_private(&mut self, root: &Path, visit: &Visit, key: &str) -> Result<(), Error> {
-        let path = names::private(root, visit.agent, (!visit.shared_memory).then_some(key));
-        let private = Area::enter(root, path, &area::PRIVATE, visit.uid, visit.ttl.private)?;
+    fn add_private(&mut self, state: &State, visit: &Visit, key: &str) -> Result<(), Error> {
+        let path = names::private(state.path(), visit.agent, (!visit.shared_memory).then_some(key));
+        let private = state.enter_area(path, &area::PRIVATE, visit.uid, visit.ttl)?;
         self.shelve(visit, MemoryScope::Private, Holds::Notes, private.path.join(area::NOTES));
         self.shelve(visit, MemoryScope::Private, Holds::Entries, private.path.join(ENTRIES));
         self.private = Some(private);
@@ -212,7 +222,7 @@ impl Lease {
     ) -> Result<(), Error> {
         let path = names::team(state.path(), team);
         if !rustix::fs::lstat(&path).is_ok_and(|stat| stat.st_mode & 0o7777 == 0o1777) {
-            make_folder(&path, 0o1777, None).at("make", &path)?;
+            state.with_reserve(|| make_folder(&path, 0o1777, None).at("make", &path))?;
         }
         match visit.args {
             ToolArgs::MemorySearch(_) => {

@@ -10,6 +10,7 @@ mod expiry;
 mod lease;
 mod names;
 mod quota;
+mod reserve;
 mod uids;
 mod usage;
 mod workspace;
@@ -18,6 +19,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 pub use expiry::Ttl;
@@ -76,6 +78,7 @@ struct Inner {
     dir: OwnedFd,
     uids: Mutex<BTreeMap<String, u32>>,
     usage: usage::Ledger,
+    keeps_reserve: AtomicBool,
 }
 
 impl State {
@@ -83,7 +86,8 @@ impl State {
     pub fn open(path: &Path) -> Result<State, Error> {
         let (root, dir) = directory::open(path)?;
         let uids = Mutex::new(uids::load(&root)?);
-        Ok(State(Arc::new(Inner { root, dir, uids, usage: usage::Ledger::default() })))
+        let (usage, keeps_reserve) = Default::default();
+        Ok(State(Arc::new(Inner { root, dir, uids, usage, keeps_reserve })))
     }
 
     /// The directory, with symlinks resolved.

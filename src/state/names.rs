@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 
 pub(super) const SESSIONS: &str = "sessions";
 pub(super) const TRASH: &str = "trash";
+pub(super) const RESERVE: &str = "reserve";
 pub(super) const MEMORY: &str = "memory";
 pub(super) const GLOBAL: &str = "memory/global";
 pub(super) const TEAMS: &str = "memory/teams";

@@ -20,13 +20,17 @@ pub struct Allowances(Mutex<HashMap<u32, Weak<User>>>);
 #[derive(Default)]
 struct User {
     /// Shared apart from the user, since a call can outlive its connection.
-    held: Arc<AtomicUsize>,
+    held: Tally,
 }
+
+/// Bytes in memory, all told.
+#[derive(Default)]
+pub struct Tally(Arc<AtomicUsize>);
 
 /// One connection's handle on its user. The handles count the connections.
 pub struct Allowance(Arc<User>);
 
-/// Bytes that count against a user until this is dropped.
+/// Bytes that count in a [`Tally`] until this is dropped.
 pub struct Held {
     total: Arc<AtomicUsize>,
     bytes: usize,
@@ -45,7 +49,18 @@ impl Allowances {
 
 impl Allowance {
     pub fn hold(&self) -> Held {
-        Held { total: self.0.held.clone(), bytes: 0 }
+        self.0.held.hold(0)
+    }
+}
+
+impl Tally {
+    pub fn hold(&self, bytes: usize) -> Held {
+        self.0.fetch_add(bytes, Relaxed);
+        Held { total: self.0.clone(), bytes }
+    }
+
+    pub fn total(&self) -> usize {
+        self.0.load(Relaxed)
     }
 }
 

@@ -1,20 +1,14 @@
-//! A tool's standard input.
+//! A call's input, on its way from the connection to the tool.
 
-use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex};
 
-use rustix::termios::{SpecialCodeIndex, Winsize, tcgetattr, tcsetwinsize};
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+use rustix::termios::{Winsize, tcsetwinsize};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::allowance::Held;
-use crate::mask::{InputStream, MaskError};
 use crate::protocol::TerminalSize;
 use crate::sync::lock;
-use crate::sys::readiness;
 
 /// Input that one call's tool has not taken. Past it, the connection is not read.
 const UNREAD: usize = 4 << 20;
@@ -23,7 +17,7 @@ const OVERHEAD: usize = 128;
 
 /// The data of one `tool-input`.
 pub struct Piece {
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
     _charged: (OwnedSemaphorePermit, Held),
 }
 
@@ -54,79 +48,6 @@ impl Sender {
 
     pub fn close(&self) {
         lock(&self.pieces).take();
-    }
-}
-
-/// The writing end of a tool's stdin.
-pub struct Stdin {
-    /// `None` once the tool has closed its end.
-    fd: Option<AsyncFd<OwnedFd>>,
-    terminal: bool,
-    in_mid_line: bool,
-}
-
-impl Stdin {
-    pub fn new(fd: OwnedFd, terminal: bool) -> io::Result<Stdin> {
-        let fd = Some(readiness::watch(fd, Interest::WRITABLE)?);
-        Ok(Stdin { fd, terminal, in_mid_line: false })
-    }
-
-    /// Writes `first`, then each piece, calling `taken` with its length, then ends the input.
-    /// Input that cannot be restored never ends, so that the tool does not take a part for the whole.
-    pub async fn feed(
-        &mut self,
-        first: &[u8],
-        pieces: &mut Receiver,
-        mut restorer: InputStream,
-        typing: &AtomicBool,
-        taken: impl Fn(usize),
-    ) -> Result<(), MaskError> {
-        self.write(first).await;
-        while let Some(piece) = pieces.recv().await {
-            let in_mid_line = piece.bytes.last().is_some_and(|last| !b"\r\n".contains(last));
-            typing.store(self.terminal && in_mid_line, Ordering::Relaxed);
-            self.write(&restorer.push(&piece.bytes)?).await;
-            if self.terminal {
-                self.write(&restorer.finish()).await;
-            }
-            taken(piece.bytes.len());
-        }
-        self.write(&restorer.finish()).await;
-        self.end().await;
-        Ok(())
-    }
-
-    /// What the tool will never read is dropped.
-    async fn write(&mut self, mut bytes: &[u8]) {
-        if let Some(last) = bytes.last() {
-            self.in_mid_line = !b"\r\n".contains(last);
-        }
-        while let Some(fd) = self.fd.as_ref().filter(|_| !bytes.is_empty()) {
-            let open = match rustix::io::write(fd, bytes) {
-                Ok(count) => {
-                    bytes = &bytes[count..];
-                    true
-                }
-                Err(rustix::io::Errno::AGAIN) => fd.writable().await.is_ok_and(|mut guard| {
-                    guard.clear_ready();
-                    !guard.ready().is_write_closed()
-                }),
-                Err(_) => false,
-            };
-            if !open {
-                self.fd = None;
-            }
-        }
-    }
-
-    /// A terminal has no end, only a key that means one at the start of a line.
-    async fn end(&mut self) {
-        let modes = self.fd.as_ref().filter(|_| self.terminal).and_then(|fd| tcgetattr(fd).ok());
-        if let Some(modes) = modes {
-            let keys = [modes.special_codes[SpecialCodeIndex::VEOF]; 2];
-            self.write(&keys[..1 + usize::from(self.in_mid_line)]).await;
-        }
-        self.fd = None;
     }
 }
 

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-use super::Error;
+use super::error::Error;
 
 /// Members of this group may connect, if it exists.
 const GROUP: &str = "paddock";

@@ -4,12 +4,15 @@ use std::collections::VecDeque;
 use std::io::{ErrorKind, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use serde::Serialize;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
+use super::allowance::{Held, Tally};
+use super::packed;
 use crate::protocol::Reply;
 use crate::sync::lock;
 use crate::sys::readiness;
@@ -21,6 +24,48 @@ pub const BACKLOG: usize = 16 << 20;
 /// A client that reads nothing for this long is disconnected, if it is over [`BACKLOG`] or has stopped sending with
 /// anything unsent.
 const STALL: Duration = Duration::from_secs(60);
+/// How much of a packed line is unpacked at a time.
+const PIECE: usize = 32 << 10;
+/// How much is written before the other connections have their turn.
+const TURN: usize = 1 << 20;
+
+/// One reply, ready to be sent.
+pub struct Line {
+    bytes: Vec<u8>,
+    /// The bytes come from [`packed::pack`], and lack the newline.
+    packed: bool,
+    /// As the client gets it.
+    size: usize,
+    _charged: Option<Held>,
+}
+
+impl Line {
+    pub fn of(reply: &impl Serialize) -> Line {
+        let mut json = serde_json::to_vec(reply).expect("replies have only text keys");
+        json.push(b'\n');
+        Line::from_json(json)
+    }
+
+    /// For a reply that holds much text.
+    pub fn packed(reply: &impl Serialize) -> Line {
+        let bytes = packed::pack(reply);
+        Line { size: packed::unpacked_size(&bytes) + 1, bytes, packed: true, _charged: None }
+    }
+
+    /// `json` ends with its newline.
+    pub fn from_json(json: Vec<u8>) -> Line {
+        Line { size: json.len(), bytes: json, packed: false, _charged: None }
+    }
+
+    /// Counts it in `tally` until it has been written.
+    pub fn charged_to(self, tally: &Tally) -> Line {
+        Line { _charged: Some(tally.hold(self.bytes.len())), ..self }
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+}
 
 /// A client's socket, with what it has yet to read. Sending never waits: senders ask for room first.
 pub struct Outbox {
@@ -30,13 +75,19 @@ pub struct Outbox {
     /// How much may stay unsent for longer than `stall`.
     tolerated: watch::Sender<usize>,
     stall: Duration,
+    /// The socket has room, and a turn ended with more to write.
+    more: Notify,
 }
 
 #[derive(Default)]
 struct Queue {
-    lines: VecDeque<Vec<u8>>,
+    lines: VecDeque<Line>,
     /// How much of the first line has been written.
     written: usize,
+    /// What is left to write of the next piece of that line, if it is packed.
+    unpacked: Vec<u8>,
+    /// Since when the socket has been full.
+    full_since: Option<Instant>,
     closed: bool,
 }
 
@@ -50,28 +101,28 @@ impl Outbox {
             unsent: watch::Sender::new(0),
             tolerated: watch::Sender::new(BACKLOG),
             stall: STALL,
+            more: Notify::new(),
         })
     }
 
-    pub fn line(reply: &Reply) -> Vec<u8> {
-        let mut line = serde_json::to_vec(reply).expect("replies have only text keys");
-        line.push(b'\n');
-        line
-    }
-
     pub fn send(&self, reply: &Reply) {
-        self.send_line(Outbox::line(reply));
+        self.send_line(Line::of(reply));
     }
 
-    pub fn send_line(&self, line: Vec<u8>) {
+    pub fn send_line(&self, line: Line) {
         let mut queue = lock(&self.queue);
         if !queue.closed {
-            self.unsent.send_modify(|unsent| *unsent += line.len());
+            self.unsent.send_modify(|unsent| *unsent += line.size());
             queue.lines.push_back(line);
             if queue.lines.len() == 1 {
                 self.flush(&mut queue);
             }
         }
+    }
+
+    /// For how long the client has left replies waiting, and read nothing.
+    pub fn unread_for(&self) -> Duration {
+        lock(&self.queue).full_since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     pub fn has_room(&self, backlog: usize) -> bool {
@@ -95,6 +146,7 @@ impl Outbox {
                     Ok(mut guard) if !guard.ready().is_write_closed() => guard.clear_ready(),
                     _ => return,
                 },
+                () = self.more.notified() => tokio::task::yield_now().await,
                 () = self.stalled() => {
                     return tracing::warn!("disconnecting a client that does not read its results");
                 }
@@ -134,17 +186,20 @@ impl Outbox {
     }
 
     fn flush(&self, queue: &mut Queue) {
-        while let Some(line) = queue.lines.front() {
-            match self.socket.get_ref().write(&line[queue.written..]) {
+        let mut left = TURN;
+        while !queue.lines.is_empty() {
+            if left == 0 {
+                return self.more.notify_one();
+            }
+            match queue.write_to(self.socket.get_ref()) {
                 Ok(count) => {
                     self.unsent.send_modify(|unsent| *unsent -= count);
-                    queue.written += count;
-                    if queue.written == line.len() {
-                        queue.lines.pop_front();
-                        queue.written = 0;
-                    }
+                    (left, queue.full_since) = (left.saturating_sub(count), None);
                 }
-                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    queue.full_since.get_or_insert_with(Instant::now);
+                    break;
+                }
                 Err(_) => self.shut(queue),
             }
         }
@@ -154,6 +209,32 @@ impl Outbox {
         *queue = Queue { closed: true, ..Queue::default() };
         self.unsent.send_replace(0);
         self.socket.get_ref().shutdown(std::net::Shutdown::Both).ok();
+    }
+}
+
+impl Queue {
+    /// Writes some of the first line, and says how many bytes the client got.
+    fn write_to(&mut self, mut socket: &UnixStream) -> std::io::Result<usize> {
+        let Some(line) = self.lines.front() else { return Ok(0) };
+        let rest = &line.bytes[self.written..];
+        let (count, done) = if line.packed {
+            let piece = &rest[..rest.len().min(PIECE)];
+            if self.unpacked.is_empty() {
+                packed::unpack(piece, &mut self.unpacked);
+                self.unpacked.extend((piece.len() == rest.len()).then_some(b'\n'));
+            }
+            let taken = socket.write(&self.unpacked)?;
+            self.unpacked.drain(..taken);
+            (taken, if self.unpacked.is_empty() { piece.len() } else { 0 })
+        } else {
+            socket.write(rest).map(|taken| (taken, taken))?
+        };
+        self.written += done;
+        if self.written == line.bytes.len() {
+            self.lines.pop_front();
+            (self.written, self.unpacked) = (0, Vec::new());
+        }
+        Ok(count)
     }
 }
 
@@ -172,7 +253,7 @@ mod tests {
             let (ours, _theirs) = UnixStream::pair().unwrap();
             ours.set_nonblocking(true).unwrap();
             let outbox = Outbox { stall, ..Outbox::new(ours).unwrap() };
-            outbox.send_line(vec![b'x'; bytes]);
+            outbox.send_line(Line::from_json(vec![b'x'; bytes]));
             let patience = if dropped { STALL } else { 20 * stall };
             let (ended, ()) = tokio::join!(timeout(patience, outbox.deliver()), async {
                 tokio::time::sleep(stall).await;

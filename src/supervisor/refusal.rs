@@ -1,11 +1,15 @@
 //! Calls that end before their tool starts.
 
+use super::tenant::Hung;
 use crate::mask::MaskError;
 use crate::protocol::{ErrorCode, Failure, ToolResult, Violation, abridged};
 use crate::{policy, sandbox, state};
 
+/// The most characters in a text of a violation, which may quote the request. Any path fits.
+const MAX_QUOTE: usize = 8 << 10;
+
 /// Why a tool was not started.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Refusal {
     Violation(Box<Violation>),
     Failure(Failure),
@@ -14,6 +18,13 @@ pub enum Refusal {
 impl Refusal {
     pub fn new(code: ErrorCode, message: impl std::fmt::Display) -> Refusal {
         Refusal::Failure(Failure::new(code, abridged(&message.to_string(), 2000)))
+    }
+
+    fn violation(mut violation: Box<Violation>) -> Refusal {
+        for text in [&mut violation.target, &mut violation.message, &mut violation.hint] {
+            *text = abridged(text, MAX_QUOTE);
+        }
+        Refusal::Violation(violation)
     }
 
     pub fn invalid(message: impl std::fmt::Display) -> Refusal {
@@ -45,7 +56,7 @@ impl Refusal {
 impl From<policy::Refusal> for Refusal {
     fn from(refusal: policy::Refusal) -> Refusal {
         match refusal {
-            policy::Refusal::Violation(violation) => Refusal::Violation(violation),
+            policy::Refusal::Violation(violation) => Refusal::violation(violation),
             policy::Refusal::Invalid(message) => Refusal::invalid(message),
             policy::Refusal::Unavailable(message) => Refusal::unavailable(message),
         }
@@ -55,10 +66,16 @@ impl From<policy::Refusal> for Refusal {
 impl From<sandbox::Error> for Refusal {
     fn from(error: sandbox::Error) -> Refusal {
         match error {
-            sandbox::Error::Refused(violation) => Refusal::Violation(violation),
+            sandbox::Error::Refused(violation) => Refusal::violation(violation),
             sandbox::Error::Invalid(message) => Refusal::invalid(message),
             error => Refusal::unavailable(error),
         }
+    }
+}
+
+impl From<Hung> for Refusal {
+    fn from(hung: Hung) -> Refusal {
+        Refusal::unavailable(hung)
     }
 }
 
@@ -74,7 +91,7 @@ impl From<MaskError> for Refusal {
 impl From<state::Error> for Refusal {
     fn from(error: state::Error) -> Refusal {
         match error {
-            state::Error::Refused(violation) => Refusal::Violation(violation),
+            state::Error::Refused(violation) => Refusal::violation(violation),
             error => Refusal::unavailable(error),
         }
     }

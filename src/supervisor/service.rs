@@ -1,8 +1,7 @@
-//! Starting, reloading and stopping.
+//! Starting and stopping.
 
 use std::io::{self, Write};
 use std::os::unix::net::UnixListener;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -12,36 +11,29 @@ use tokio::io::Interest;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{oneshot, watch};
 
-use super::calls::Calls;
-use super::chores::Chores;
-use super::queue::{Capacity, Queue};
-use super::{Error, Supervisor, connection, listener};
+use super::background::Background;
+use super::error::Error;
+use super::queue::Queue;
+use super::registry::Registry;
+use super::reload::{Options, capacity, enrol, load, note_policy, notify, reload};
+use super::shared::Supervisor;
+use super::{connection, listener};
 use crate::audit::{Audit, PolicyCause};
-use crate::policy::{Policy, Setup, Who, Widening};
-use crate::protocol::{DEFAULT_POLICY, PRIVATE_DIR};
+use crate::policy::{Policy, Who};
 use crate::sandbox::Sandboxes;
 use crate::state::State;
-use crate::sync::lock;
 use crate::sys::readiness;
 
 /// How long a shutdown waits for cancelled calls to end.
 const CALLS_GRACE: Duration = Duration::from_secs(20);
 /// How long it then waits for clients to read their results.
 const CLIENTS_GRACE: Duration = Duration::from_secs(2);
+/// How long it then waits for threads, which a file system may never release.
+const THREADS_GRACE: Duration = Duration::from_millis(500);
+/// Each tenant's threads are bounded. A lower bound on all of them would let a few stuck tenants take every one.
+const MAX_THREADS: usize = 1 << 16;
 /// How long to wait for a descriptor to come free.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-
-/// What `paddockd serve` was started with.
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// None: the default file, or the standard profile if there is none.
-    pub config: Option<PathBuf>,
-    pub socket: PathBuf,
-    pub state_dir: PathBuf,
-    /// Serve the parent process alone: say `ready` on stdout, and stop when stdin closes.
-    pub private: bool,
-    pub widening: Widening,
-}
 
 /// Serves until SIGTERM or SIGINT. Call it while the process has one thread.
 pub fn serve(mut options: Options) -> Result<(), Error> {
@@ -59,6 +51,11 @@ pub fn serve(mut options: Options) -> Result<(), Error> {
     listener::check_vacant(&options.socket)?;
     let state = State::open(&options.state_dir)?;
     let audit = Audit::open(state.path(), policy.settings.audit)?;
+    // A private supervisor has no other agent to keep working, and is quick to start.
+    if !options.private {
+        audit.keep_room();
+        state.keep_reserve();
+    }
     let supervisor = Arc::new(Supervisor {
         sandboxes: start_sandboxes(&policy, options.private)?,
         state,
@@ -66,14 +63,16 @@ pub fn serve(mut options: Options) -> Result<(), Error> {
         tables: Default::default(),
         metrics: Default::default(),
         allowances: Default::default(),
+        tenants: Default::default(),
         approvals: Default::default(),
-        calls: Calls::new(),
+        calls: Registry::new(),
         queue: Queue::new(capacity(&policy)),
         policy: Mutex::new(policy),
         private: options.private,
         started: Instant::now(),
     });
     let served = run(&supervisor, options);
+    supervisor.tenants.all().iter().for_each(|tenant| tenant.records.flush(&supervisor.audit));
     if let Ok(sandboxes) = &supervisor.sandboxes {
         sandboxes.shutdown();
     }
@@ -82,20 +81,6 @@ pub fn serve(mut options: Options) -> Result<(), Error> {
         supervisor.audit.flush();
     }
     served
-}
-
-fn load(options: &Options) -> Result<Arc<Policy>, Error> {
-    let mut own_files = vec![options.socket.clone(), options.state_dir.clone(), PRIVATE_DIR.into()];
-    let moved = std::env::var_os("PADDOCK_PRIVATE_DIR").filter(|dir| !dir.is_empty());
-    own_files.extend(moved.map(PathBuf::from));
-    let setup = Setup { own_files, widening: options.widening.clone() };
-    Ok(Arc::new(Policy::load(options.config.as_deref(), &setup)?))
-}
-
-fn capacity(policy: &Policy) -> Capacity {
-    let settings = &policy.settings.supervisor;
-    let agents = policy.agents().len();
-    Capacity { running: settings.max_concurrent, queued: settings.max_queued, agents }
 }
 
 /// A machine that cannot confine can still serve a policy that confines nobody.
@@ -123,12 +108,13 @@ fn start_sandboxes(
 fn run(supervisor: &Arc<Supervisor>, options: Options) -> Result<(), Error> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
+        .max_blocking_threads(MAX_THREADS)
         .thread_name("paddockd")
         .enable_all()
         .build()
         .map_err(|error| Error::System("start the runtime", error))?;
     let served = runtime.block_on(runtime.spawn(attend(supervisor.clone(), options)));
-    runtime.shutdown_timeout(CLIENTS_GRACE);
+    runtime.shutdown_timeout(THREADS_GRACE);
     served.map_err(|panic| Error::System("serve", panic.into()))?
 }
 
@@ -137,10 +123,10 @@ async fn attend(supervisor: Arc<Supervisor>, options: Options) -> Result<(), Err
     let mut hangup = catch(SignalKind::hangup())?;
     let (mut terminate, mut interrupt) =
         (catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?);
-    let mut orphaned = std::pin::pin!(stdin_closed(options.private)?);
-    let mut chores = Chores::default();
-    let port = chores.open_port(&supervisor, &supervisor.policy()).await?;
-    chores.follow(&supervisor, port);
+    let orphaned = stdin_closed(options.private)?;
+    let mut background = Background::default();
+    let port = background.open_port(&supervisor, &supervisor.policy()).await?;
+    background.follow(&supervisor, port);
     enrol(&supervisor, &supervisor.policy());
     if !options.private {
         tokio::task::block_in_place(|| supervisor.policy().log_warnings());
@@ -152,13 +138,15 @@ async fn attend(supervisor: Arc<Supervisor>, options: Options) -> Result<(), Err
     let accepting =
         tokio::spawn(accept(supervisor.clone(), register(socket)?, stopping.subscribe()));
     announce(&supervisor, &options);
-    loop {
-        tokio::select! {
-            _ = terminate.recv() => break,
-            _ = interrupt.recv() => break,
-            () = &mut orphaned => break,
-            _ = hangup.recv() => reload(&supervisor, &options, &mut chores).await,
-        }
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        () = orphaned => {}
+        () = async {
+            while hangup.recv().await.is_some() {
+                reload(&supervisor, &options, &mut background).await;
+            }
+        } => {}
     }
     tracing::info!("stopping");
     notify(&[NotifyState::Stopping]);
@@ -220,62 +208,5 @@ async fn accept(supervisor: Arc<Supervisor>, socket: Listening, stopping: watch:
                 tokio::time::sleep(ACCEPT_PAUSE).await;
             }
         }
-    }
-}
-
-async fn reload(supervisor: &Arc<Supervisor>, options: &Options, chores: &mut Chores) {
-    let began = NotifyState::monotonic_usec_now();
-    notify(&[NotifyState::Reloading].into_iter().chain(began).collect::<Vec<_>>());
-    let replaced = replace_policy(supervisor, options, chores).await;
-    let error = replaced.err().map(|error| error.to_string());
-    note_policy(supervisor, PolicyCause::Reload, error.as_deref());
-    match error {
-        None => tracing::info!("policy reloaded: {}", supervisor.policy().digest),
-        Some(error) => tracing::error!("policy reload failed, so the old policy stays: {error}"),
-    }
-    notify(&[NotifyState::Ready]);
-}
-
-async fn replace_policy(
-    supervisor: &Arc<Supervisor>,
-    options: &Options,
-    chores: &mut Chores,
-) -> Result<(), Error> {
-    let mut options = options.clone();
-    // A default file that has been moved aside must not turn into the standard profile.
-    if !supervisor.policy().is_fallback() {
-        options.config.get_or_insert(DEFAULT_POLICY.into());
-    }
-    let policy = tokio::task::block_in_place(|| load(&options))?;
-    let port = chores.open_port(supervisor, &policy).await?;
-    tokio::task::block_in_place(|| enrol(supervisor, &policy));
-    tokio::task::block_in_place(|| policy.log_warnings());
-    supervisor.queue.resize(capacity(&policy));
-    supervisor.audit.configure(policy.settings.audit);
-    *lock(&supervisor.policy) = policy;
-    chores.follow(supervisor, port);
-    Ok(())
-}
-
-/// If this fails, each agent's first call tries again for itself, and is told the cause.
-fn enrol(supervisor: &Supervisor, policy: &Policy) {
-    let agents: Vec<&str> = policy.agents().iter().map(|agent| agent.id.as_str()).collect();
-    let range = policy.settings.supervisor.uid_range.clone();
-    if let Err(error) = supervisor.state.enrol(&agents, range) {
-        tracing::warn!("{error}");
-    }
-}
-
-/// A log that cannot be written refuses each call with the cause, so the supervisor stays to say it.
-fn note_policy(supervisor: &Supervisor, cause: PolicyCause, error: Option<&str>) {
-    if let Err(error) = supervisor.audit.policy(cause, &supervisor.policy().digest, error) {
-        supervisor.metrics.audit_failure();
-        tracing::error!("{error}");
-    }
-}
-
-fn notify(states: &[NotifyState]) {
-    if let Err(error) = sd_notify::notify(false, states) {
-        tracing::warn!("cannot notify systemd: {error}");
     }
 }

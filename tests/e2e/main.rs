@@ -20,4 +20,5 @@ mod quotas;
 mod rights;
 mod supervisor;
 mod support;
+mod tenants;
 mod tools;

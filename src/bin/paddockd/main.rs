@@ -29,12 +29,7 @@ fn main() -> ExitCode {
 
 fn serve(arguments: Serve) -> ExitCode {
     let Serve { config, socket, state_dir, log, private, .. } = arguments;
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_max_level(if private { tracing::Level::ERROR } else { log })
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
+    paddock::log::init(if private { tracing::Level::ERROR } else { log });
     let widening = Widening {
         allowed_paths: arguments.allow_path,
         read_only_paths: arguments.read_only,

@@ -118,9 +118,9 @@ fn log_failure(proxy: &Proxy, to: &Destination, error: &io::Error) {
     static LAST: AtomicU64 = AtomicU64::new(0);
     let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     if LAST.swap(now, Relaxed) != now {
-        eprintln!(
-            "paddockd: egress worker: cannot reach {to} through the proxy {}: {error}",
-            proxy.server
-        );
+        let proxy = &proxy.server;
+        crate::log::line(format_args!(
+            "egress worker: cannot reach {to} through the proxy {proxy}: {error}"
+        ));
     }
 }

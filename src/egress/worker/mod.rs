@@ -42,7 +42,7 @@ fn serve() -> Result<(), Box<dyn std::error::Error>> {
     while let Some((Attach, descriptors)) = wire::receive(io::stdin())? {
         runtime.spawn(async {
             if let Err(error) = call::serve(descriptors).await {
-                eprintln!("paddockd: egress worker: a call lost its network: {error}");
+                crate::log::line(format_args!("egress worker: a call lost its network: {error}"));
             }
         });
     }

@@ -7,7 +7,8 @@ use rustix::io::Errno;
 use tokio::io::Interest;
 use tokio::io::unix::{AsyncFd, AsyncFdReadyGuard};
 
-use super::streamer::Streamer;
+use super::stream::Streamer;
+use crate::supervisor::tenant::Turn;
 use crate::sys::readiness;
 
 /// What a pipe holds unless its writer enlarged it.
@@ -23,11 +24,19 @@ pub enum Sink<'a> {
     Stream(Box<Streamer<'a>>),
 }
 
-impl Sink<'_> {
+impl<'a> Sink<'a> {
     async fn release_quiet(&mut self) {
         match self {
             Sink::Keep(_) => std::future::pending().await,
             Sink::Stream(streamer) => streamer.release_quiet().await,
+        }
+    }
+
+    /// Keeping output takes no work, but streaming it may.
+    async fn turn(&self) -> Turn<'a> {
+        match self {
+            Sink::Keep(_) => Turn::quick(),
+            Sink::Stream(streamer) => streamer.turn().await,
         }
     }
 }
@@ -40,7 +49,7 @@ pub struct Outputs<'a> {
     sink: Sink<'a>,
     /// How much more the two may give together.
     left: u64,
-    pub truncated: bool,
+    truncated: bool,
 }
 
 impl<'a> Outputs<'a> {
@@ -73,8 +82,9 @@ impl<'a> Outputs<'a> {
                 ready = readable(&self.pipes[1], self.open[1]) => (1, ready),
                 () = self.sink.release_quiet() => continue,
             };
+            let turn = self.sink.turn().await;
             match read(ready.get_inner(), &mut self.chunk) {
-                Read::Some => self.deliver(index),
+                Read::Some => turn.run(|| self.deliver(index)),
                 // A hang-up stays ready for good, even if the tool opens its terminal again.
                 Read::Nothing if !ready.ready().is_read_closed() => ready.clear_ready(),
                 Read::Nothing | Read::End => self.open[index] = false,
@@ -84,8 +94,25 @@ impl<'a> Outputs<'a> {
         }
     }
 
-    /// Takes what the ended tool left in the pipes.
-    pub fn drain(&mut self) {
+    /// Takes what the ended tool left in the pipes. It gives what was kept of stdout and stderr, and whether they
+    /// passed the limit.
+    pub async fn finish(mut self) -> ([Vec<u8>; 2], bool) {
+        self.sink.turn().await.run(|| {
+            self.drain();
+            match self.sink {
+                Sink::Keep(kept) => (kept, self.truncated),
+                Sink::Stream(streamer) => {
+                    // Output that was cut may end in the first part of a value.
+                    if !self.truncated {
+                        streamer.finish();
+                    }
+                    (Default::default(), self.truncated)
+                }
+            }
+        })
+    }
+
+    fn drain(&mut self) {
         for index in 0..2 {
             for _ in 0..LAST_CHUNKS {
                 let pipe = self.pipes[index].as_ref().filter(|_| !self.truncated);
@@ -93,20 +120,6 @@ impl<'a> Outputs<'a> {
                     Some(Read::Some) => self.deliver(index),
                     _ => break,
                 }
-            }
-        }
-    }
-
-    /// What was kept of stdout and stderr.
-    pub fn finish(self) -> [Vec<u8>; 2] {
-        match self.sink {
-            Sink::Keep(kept) => kept,
-            Sink::Stream(streamer) => {
-                // Output that was cut may end in the first part of a value.
-                if !self.truncated {
-                    streamer.finish();
-                }
-                Default::default()
             }
         }
     }

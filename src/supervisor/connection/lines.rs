@@ -5,8 +5,8 @@ use std::os::unix::net::UnixStream;
 
 use tokio::io::unix::AsyncFd;
 
-use super::allowance::{Allowance, Held, MAX_HELD};
 use crate::protocol::{BadLine, ErrorCode, MAX_LINE};
+use crate::supervisor::allowance::{Allowance, Held, MAX_HELD};
 
 const FIRST_READ: usize = 4 << 10;
 const LARGEST_READ: usize = 128 << 10;

@@ -1,26 +1,54 @@
 //! The messages that belong to no call of their connection, each answered by one line.
 
-use super::Supervisor;
-use super::approvals::Approver;
-use super::calls::Phase;
-use super::connection::Connection;
-use super::record::Masking;
-use super::refusal::Refusal;
-use crate::metrics::Load;
-use crate::policy::Policy;
+use crate::policy::{Policy, Route};
 use crate::protocol::{
-    ErrorCode, FullStatus, MAX_ID, MaskText, OfferedTool, Reply, Request, Scope, Status,
-    StatusLine, Tool, VERSION, abridged,
+    ErrorCode, MAX_ID, MaskText, OfferedTool, Reply, Request, Scope, Tool, VERSION, abridged,
 };
+use crate::supervisor::approvals::Approver;
+use crate::supervisor::client::Client;
+use crate::supervisor::limits;
+use crate::supervisor::masking::Masking;
+use crate::supervisor::outbox::Line;
+use crate::supervisor::refusal::Refusal;
+use crate::supervisor::shared::Supervisor;
+use crate::supervisor::status::{self, RELEASE};
 
-const RELEASE: &str = env!("CARGO_PKG_VERSION");
+/// Answers a query that takes no time.
+pub fn answer(supervisor: &Supervisor, client: &Client, query: Request) -> Line {
+    match query {
+        Request::Status {} => Line::of(&status::reply(supervisor, client.caller.uid)),
+        // The questions hold their calls' arguments, which can be large.
+        Request::Approvals {} => {
+            tokio::task::block_in_place(|| line_of(reply(supervisor, client, query)))
+        }
+        query => line_of(reply(supervisor, client, query)),
+    }
+}
 
-pub fn answer(
-    supervisor: &Supervisor,
-    connection: &Connection,
-    query: Request,
-) -> Result<Reply, Refusal> {
-    let uid = connection.caller.uid;
+/// Answers `mask`, or with `restore` `unmask`.
+pub async fn mask(supervisor: &Supervisor, uid: u32, query: MaskText, restore: bool) -> Line {
+    let route = match route(supervisor, uid, &query.scope) {
+        Ok(route) => route,
+        Err(refusal) => return line_of(Err(refusal)),
+    };
+    let work = || {
+        line_of(Masking::of(supervisor, &route).and_then(|masking| {
+            Ok(match restore {
+                true => Reply::Unmasked { text: masking.masker.unmask_text(&query.text)? },
+                false => Reply::Masked { text: masking.masker.mask_text(&query.text) },
+            })
+        }))
+    };
+    let tenant = supervisor.tenants.of(uid, Some(&route.agent.id));
+    tenant.turn(Masking::is_on(&route), query.text.len()).await.run(work)
+}
+
+fn line_of(reply: Result<Reply, Refusal>) -> Line {
+    Line::of(&reply.unwrap_or_else(|refusal| Reply::Error(refusal.failure())))
+}
+
+fn reply(supervisor: &Supervisor, client: &Client, query: Request) -> Result<Reply, Refusal> {
+    let uid = client.caller.uid;
     Ok(match query {
         Request::Version {} => Reply::Version { protocol: VERSION, paddock: RELEASE.into() },
         Request::Ps {} => {
@@ -37,62 +65,24 @@ pub fn answer(
                 return Err(Refusal::invalid(format!("`approver` has over {MAX_ID} bytes")));
             }
             let (policy, approvals) = (supervisor.policy(), &supervisor.approvals);
-            let answered = approvals.answer(&policy, &approval_id, approved, by, connection.id);
+            let answered = approvals.answer(&policy, &approval_id, approved, by, client.id);
             let remaining = answered.map_err(Refusal::Failure)?;
             Reply::ApprovalResult { approval_id, approved, remaining }
         }
         Request::Tools(scope) => tools(supervisor, uid, &scope)?,
-        Request::Mask(MaskText { text, scope }) => {
-            Reply::Masked { text: masking(supervisor, uid, &scope)?.masker.mask_text(&text) }
-        }
-        Request::Unmask(MaskText { text, scope }) => {
-            Reply::Unmasked { text: masking(supervisor, uid, &scope)?.masker.unmask_text(&text)? }
-        }
         Request::Metrics {} => {
             check_sees_all(&supervisor.policy(), uid)?;
-            Reply::Metrics { text: metrics(supervisor) }
+            Reply::Metrics { text: status::metrics(supervisor) }
         }
-        Request::Status {} => unreachable!("the connection sends its `status_line`"),
-        Request::ToolCall(_)
+        Request::Status {}
+        | Request::Mask(_)
+        | Request::Unmask(_)
+        | Request::ToolCall(_)
         | Request::ToolInput { .. }
         | Request::ToolSignal { .. }
         | Request::ToolResize { .. }
-        | Request::ToolCancel { .. } => unreachable!("the connection handles its calls' lines"),
+        | Request::ToolCancel { .. } => unreachable!("these lines are answered elsewhere"),
     })
-}
-
-/// The answer to `status`, with the policy's warnings.
-pub fn status_line(supervisor: &Supervisor, uid: u32) -> Vec<u8> {
-    let warnings = supervisor.policy().warnings_for(uid);
-    let reply = StatusLine::Status(FullStatus { status: status(supervisor, uid), warnings });
-    let mut line = serde_json::to_vec(&reply).expect("replies have only text keys");
-    line.push(b'\n');
-    line
-}
-
-/// The counts are of what `uid` may see.
-fn status(supervisor: &Supervisor, uid: u32) -> Status {
-    let (policy, calls) = (supervisor.policy(), supervisor.calls.seen_by(uid));
-    let count =
-        |phases: &[Phase]| calls.iter().filter(|call| phases.contains(&call.phase())).count();
-    Status {
-        version: RELEASE.into(),
-        protocol: VERSION,
-        uptime_ms: supervisor.started.elapsed().as_millis() as u64,
-        policy_digest: policy.digest.clone(),
-        running: count(&[Phase::Running, Phase::Paused]) as u64,
-        queued: count(&[Phase::Queued]) as u64,
-        max_concurrent: policy.settings.supervisor.max_concurrent as u64,
-        pending_approvals: supervisor.approvals.count(&policy, uid) as u64,
-    }
-}
-
-/// The Prometheus text.
-pub fn metrics(supervisor: &Supervisor) -> String {
-    let Status { running, queued, pending_approvals, .. } = status(supervisor, 0);
-    let policy = supervisor.policy();
-    let agents = policy.agents().iter().map(|agent| agent.id.as_str());
-    supervisor.metrics.render(Load { running, queued, pending_approvals }, agents)
 }
 
 fn check_sees_all(policy: &Policy, uid: u32) -> Result<(), Refusal> {
@@ -103,8 +93,9 @@ fn check_sees_all(policy: &Policy, uid: u32) -> Result<(), Refusal> {
     Err(Refusal::new(ErrorCode::SandboxViolation, message))
 }
 
-fn masking(supervisor: &Supervisor, uid: u32, scope: &Scope) -> Result<Masking, Refusal> {
-    Masking::of(supervisor, &supervisor.policy().route(uid, scope)?)
+fn route(supervisor: &Supervisor, uid: u32, scope: &Scope) -> Result<Route, Refusal> {
+    limits::check_who(scope.into())?;
+    Ok(supervisor.policy().route(uid, scope)?)
 }
 
 fn cancel(supervisor: &Supervisor, uid: u32, id: String) -> Result<Reply, Refusal> {
@@ -126,7 +117,7 @@ fn cancel(supervisor: &Supervisor, uid: u32, id: String) -> Result<Reply, Refusa
 }
 
 fn tools(supervisor: &Supervisor, uid: u32, scope: &Scope) -> Result<Reply, Refusal> {
-    let route = supervisor.policy().route(uid, scope)?;
+    let route = route(supervisor, uid, scope)?;
     let offer = |&name| Some(OfferedTool { name, approvals: route.gate(name).ok()?.approvals });
     Ok(Reply::Tools {
         agent_id: route.agent.id.clone(),

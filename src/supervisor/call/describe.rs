@@ -1,55 +1,6 @@
-//! Checking a call's tool and arguments, and saying what they would do.
+//! Saying what a call would do, to an approver and in `ps`.
 
-use serde_json::Value;
-
-use super::refusal::Refusal;
-use crate::policy::suggest;
-use crate::protocol::{CommandArgs, Tool, ToolArgs, ToolCall, abridged, printable};
-
-/// The kernel's limit on one argument or variable of a program, with its terminator.
-const MAX_ARGUMENT: usize = 128 << 10;
-
-pub fn tool(name: &str) -> Result<Tool, Refusal> {
-    Tool::named(name).ok_or_else(|| {
-        let remedy = suggest(name, Tool::ALL.iter().map(|tool| tool.name()));
-        Refusal::invalid(format!("there is no tool named {:?}; {remedy}", abridged(name, 64)))
-    })
-}
-
-pub fn parse(tool: Tool, args: serde_json::Map<String, Value>) -> Result<ToolArgs, Refusal> {
-    let wrong = |cause: &str| Refusal::invalid(format!("args of {}: {cause}", tool.name()));
-    let args = tool.parse_args(Value::Object(args)).map_err(|cause| wrong(&cause))?;
-    if let ToolArgs::ExecuteCommand(command) = &args {
-        check_command(command).map_err(wrong)?;
-    }
-    Ok(args)
-}
-
-fn check_command(args: &CommandArgs) -> Result<(), &'static str> {
-    match (&args.command, &args.argv) {
-        (Some(_), Some(_)) | (None, None) => return Err("give either `command` or `argv`"),
-        (_, Some(argv)) if argv.is_empty() => return Err("`argv` is empty"),
-        _ => {}
-    }
-    let words = args.command.iter().chain(args.argv.iter().flatten());
-    for word in words.chain(&args.cwd).chain(args.env.values()) {
-        if word.contains('\0') {
-            return Err("a command, argument, folder or variable holds a NUL character");
-        }
-        if word.len() >= MAX_ARGUMENT {
-            return Err("Linux limits a command, argument or variable to 128 KB; use `stdin`");
-        }
-    }
-    Ok(())
-}
-
-/// The program and its arguments.
-pub fn argv(args: &CommandArgs) -> Vec<String> {
-    match &args.command {
-        Some(line) => vec!["/bin/sh".into(), "-c".into(), line.clone()],
-        None => args.argv.clone().unwrap_or_default(),
-    }
-}
+use crate::protocol::{ToolArgs, ToolCall, abridged, printable};
 
 /// The command or path, short and safe to print.
 pub fn summary(args: &ToolArgs) -> String {
@@ -57,7 +8,7 @@ pub fn summary(args: &ToolArgs) -> String {
 }
 
 /// All that the call would do, on one line that is safe to print. Only content is left to `args`.
-pub fn describe(args: &ToolArgs, call: &ToolCall) -> String {
+pub fn in_full(args: &ToolArgs, call: &ToolCall) -> String {
     let mut text = format!("{}: {}", args.tool().name(), subject(args));
     let mut note = |note: String| text += &format!(" [{note}]");
     match args {

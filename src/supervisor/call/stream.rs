@@ -6,12 +6,11 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use tokio::time::Instant;
 
-use super::life::Life;
-use super::outbox::{Outbox, STREAM_BACKLOG};
 use super::record::Record;
 use crate::mask::OutputStream;
 use crate::protocol::Stream;
-use crate::sync::lock;
+use crate::supervisor::outbox::{Line, Outbox, STREAM_BACKLOG};
+use crate::supervisor::tenant::Turn;
 
 /// Masks a call's output, and sends it.
 pub struct Streamer<'a> {
@@ -31,15 +30,16 @@ struct Lane {
 }
 
 impl<'a> Streamer<'a> {
-    pub fn new(life: &'a Life, record: &'a Record<'a>) -> Self {
+    pub fn new(record: &'a Record<'a>) -> Self {
         let lanes = [Stream::Stdout, Stream::Stderr].map(|stream| {
-            let (id, name) = (serde_json::json!(life.call.tool_call_id), serde_json::json!(stream));
+            let (id, name) =
+                (serde_json::json!(record.call.handle.tool_call_id), serde_json::json!(stream));
             let head = format!(
                 r#"{{"type":"tool-output","payload":{{"toolCallId":{id},"stream":{name},"data":""#
             );
-            Lane { stream, head, mask: record.masker.output_stream(), release: None }
+            Lane { stream, head, mask: record.masker().output_stream(), release: None }
         });
-        Streamer { outbox: &life.connection.outbox, record, lanes }
+        Streamer { outbox: &record.call.client.outbox, record, lanes }
     }
 
     /// Waits until the client has read most of what it was sent.
@@ -47,8 +47,13 @@ impl<'a> Streamer<'a> {
         self.outbox.room(STREAM_BACKLOG).await;
     }
 
+    /// Waits for the right to mask, which [`Streamer::send`] and [`Streamer::finish`] need.
+    pub async fn turn(&self) -> Turn<'a> {
+        self.record.turn(0).await
+    }
+
     pub fn send(&mut self, index: usize, bytes: &[u8]) {
-        if !self.record.masker.is_on() {
+        if !self.record.masker().is_on() {
             return self.emit(index, bytes);
         }
         let lane = &mut self.lanes[index];
@@ -63,7 +68,7 @@ impl<'a> Streamer<'a> {
         let due = (0..2).filter_map(|index| Some((self.lanes[index].release?, index))).min();
         let Some((time, index)) = due else { return std::future::pending().await };
         tokio::time::sleep_until(time).await;
-        self.release(index);
+        self.turn().await.run(|| self.release(index));
     }
 
     pub fn finish(mut self) {
@@ -84,11 +89,11 @@ impl<'a> Streamer<'a> {
             return;
         }
         let Lane { stream, head, .. } = &self.lanes[index];
-        lock(&self.record.trail).output(*stream, bytes);
+        self.record.note_output(*stream, bytes);
         let mut line = String::with_capacity(head.len() + bytes.len().div_ceil(3) * 4 + TAIL.len());
         line.push_str(head);
         BASE64.encode_string(bytes, &mut line);
         line.push_str(TAIL);
-        self.outbox.send_line(line.into_bytes());
+        self.outbox.send_line(Line::from_json(line.into()).charged_to(&self.record.tenant.unread));
     }
 }

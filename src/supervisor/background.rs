@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use tokio::task::JoinHandle;
 
-use super::{Error, Supervisor, queries, ttl};
+use super::error::Error;
+use super::shared::{Supervisor, ttl};
+use super::status;
 use crate::metrics;
 use crate::policy::Policy;
 use crate::state::{State, Ttl};
 
 /// Expiry, and the metrics port.
 #[derive(Default)]
-pub struct Chores {
+pub struct Background {
     expiry: Option<JoinHandle<()>>,
     port: Option<(u16, JoinHandle<()>)>,
 }
@@ -19,7 +21,7 @@ pub struct Chores {
 /// The metrics port of a policy that is not yet in force, if it is not open already.
 pub struct Port(Option<tokio::net::TcpListener>);
 
-impl Chores {
+impl Background {
     /// The step that can fail, taken while the old policy can still stay.
     pub async fn open_port(&self, supervisor: &Supervisor, policy: &Policy) -> Result<Port, Error> {
         let open = self.port.as_ref().map(|port| port.0);
@@ -41,7 +43,7 @@ impl Chores {
         self.port.take_if(|port| Some(port.0) != wanted).inspect(|port| port.1.abort());
         if let Some((port, listener)) = wanted.zip(listener) {
             let supervisor = supervisor.clone();
-            let render = move || queries::metrics(&supervisor);
+            let render = move || status::metrics(&supervisor);
             self.port = Some((port, tokio::spawn(metrics::serve(listener, render))));
         }
     }

@@ -1,11 +1,88 @@
 //! From how a tool ended to what its caller is told.
 
+use super::context::Call;
+use super::exec::Ended;
+use crate::policy::Route;
 use crate::policy::plan::{OnViolation, Quotas};
-use crate::protocol::{ErrorCode, Failure, Rule, Violation};
+use crate::protocol::{CommandOutput, ErrorCode, Failure, Output, Rule, ToolResult, Violation};
 use crate::sandbox::{Exit, Outcome};
+use crate::supervisor::refusal::Refusal;
+use crate::tools;
+
+/// The call's result, not yet masked.
+pub fn judge(call: &Call, route: Option<&Route>, ended: Result<Ended, Refusal>) -> ToolResult {
+    let mut result = match ended {
+        Ok(ended) => result_of(call, route, ended),
+        Err(refusal) => call.refused(refusal),
+    };
+    let Some(route) = route else { return result };
+    let sandbox = result.sandbox.get_or_insert_default();
+    sandbox.agent_id = route.agent.id.clone();
+    sandbox.mode = route.rules.effective.mode.to_string();
+    if !route.listed && (call.request.session.is_some() || call.request.session_key.is_some()) {
+        let uid = route.uid;
+        sandbox.warnings.push(format!(
+            "the session was ignored, so its home and /tmp are not kept: user {uid} is not under clients"
+        ));
+    }
+    result
+}
+
+fn result_of(call: &Call, route: Option<&Route>, mut ended: Ended) -> ToolResult {
+    let (output, failure) =
+        if ended.builtin { reply_of(&mut ended) } else { output_of(&mut ended) };
+    let mut error = match ended.cancelled {
+        Some(message) => Some(Failure::new(ErrorCode::Cancelled, message)),
+        None => decide(&ended.outcome, failure, ended.plan.on_violation),
+    };
+    if let Some(error) = &mut error {
+        error.approval_id = ended.retry_id;
+    }
+    let mut violations = ended.outcome.violations;
+    if let Some(route) = route {
+        name_requested_limits(&mut violations, &ended.plan.quotas, &route.rules.effective.quotas);
+    }
+    ToolResult {
+        tool_call_id: call.handle.tool_call_id.clone(),
+        success: error.is_none(),
+        error,
+        output,
+        violations,
+        hosts: ended.outcome.hosts,
+        usage: Some(ended.outcome.usage),
+        sandbox: Some(ended.sandbox),
+    }
+}
+
+fn output_of(ended: &mut Ended) -> (Option<Output>, Option<Failure>) {
+    let [stdout, stderr] = std::mem::take(&mut ended.outputs)
+        .map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned());
+    let (exit_code, signal) = match ended.outcome.exit {
+        Exit::Code(code) => (Some(code), None),
+        Exit::Signal(signal) => (None, Some(signal)),
+    };
+    let output = CommandOutput { stdout, stderr, exit_code, signal, truncated: ended.truncated };
+    (Some(Output::Command(output)), of_exit(ended.outcome.exit))
+}
+
+fn reply_of(ended: &mut Ended) -> (Option<Output>, Option<Failure>) {
+    let Some(reply) = tools::Reply::decode(&ended.outputs[0]) else {
+        let (exit, said) = (ended.outcome.exit, String::from_utf8_lossy(&ended.outputs[1]));
+        let message = format!("the tool ended without an answer ({exit:?}) {said}");
+        return (None, Some(Failure::new(ErrorCode::ToolFailed, message.trim_end())));
+    };
+    let (fields, violation) = reply.into_parts();
+    if let Some(violation) = violation {
+        ended.stopped_by(violation);
+    }
+    match fields {
+        Ok(fields) => (Some(Output::Fields(fields)), None),
+        Err(failure) => (None, Some(failure)),
+    }
+}
 
 /// The call's error, if it has one. `failure` is the tool's own, as if nothing had been denied.
-pub fn decide(
+fn decide(
     outcome: &Outcome,
     failure: Option<Failure>,
     on_violation: OnViolation,
@@ -22,7 +99,7 @@ pub fn decide(
 }
 
 /// A command's own failure.
-pub fn of_exit(exit: Exit) -> Option<Failure> {
+fn of_exit(exit: Exit) -> Option<Failure> {
     let message = match exit {
         Exit::Code(0) => return None,
         Exit::Code(127) => "the command exited with status 127 (not found); if the program is \
@@ -38,7 +115,7 @@ pub fn of_exit(exit: Exit) -> Option<Failure> {
 }
 
 /// Where the request set a lower limit than the policy allows, raising the policy's would not help.
-pub fn name_requested_limits(violations: &mut [Violation], used: &Quotas, allowed: &Quotas) {
+fn name_requested_limits(violations: &mut [Violation], used: &Quotas, allowed: &Quotas) {
     for violation in violations {
         let lowered = match violation.rule {
             Rule::MaxExecutionTime => used.time != allowed.time,

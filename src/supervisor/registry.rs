@@ -34,7 +34,7 @@ pub struct Listing {
 }
 
 /// The handle on one call.
-pub struct Call {
+pub struct Handle {
     /// What `ps` shows.
     pub id: String,
     pub tool_call_id: String,
@@ -48,14 +48,14 @@ pub struct Call {
     size: watch::Sender<Option<TerminalSize>>,
 }
 
-/// The receiving ends of a [`Call`].
+/// The receiving ends of a [`Handle`].
 pub struct Inbox {
     pub input: input::Receiver,
     pub signals: mpsc::Receiver<i32>,
     pub size: watch::Receiver<Option<TerminalSize>>,
 }
 
-impl Call {
+impl Handle {
     pub fn phase(&self) -> Phase {
         *lock(&self.phase)
     }
@@ -71,7 +71,7 @@ impl Call {
         });
     }
 
-    /// Waits for [`Call::cancel`], and gives the message.
+    /// Waits for [`Handle::cancel`], and gives the message.
     pub async fn cancelled(&self) -> String {
         let mut cancel = self.cancel.subscribe();
         let reason = cancel.wait_for(Option::is_some).await;
@@ -112,23 +112,23 @@ impl Call {
 }
 
 /// Every connection's calls.
-pub struct Calls {
-    all: Mutex<BTreeMap<String, Arc<Call>>>,
+pub struct Registry {
+    all: Mutex<BTreeMap<String, Arc<Handle>>>,
     /// Starts anywhere, so that an id from before a restart, or a `toolCallId`, is not mistaken for one.
     next: AtomicU32,
     none_left: Notify,
 }
 
-impl Calls {
-    pub fn new() -> Calls {
+impl Registry {
+    pub fn new() -> Registry {
         let next = AtomicU32::new(std::hash::RandomState::new().hash_one(()) as u32);
-        Calls { all: Mutex::default(), next, none_left: Notify::new() }
+        Registry { all: Mutex::default(), next, none_left: Notify::new() }
     }
 
-    pub fn add(&self, uid: u32, tool_call_id: String) -> (Arc<Call>, Inbox) {
+    pub fn add(&self, uid: u32, tool_call_id: String) -> (Arc<Handle>, Inbox) {
         let (input, signals) = (input::channel(), mpsc::channel(PENDING_SIGNALS));
         let size = watch::channel(None);
-        let call = Arc::new(Call {
+        let call = Arc::new(Handle {
             id: format!("c{:08x}", self.next.fetch_add(1, Relaxed)),
             tool_call_id,
             uid,
@@ -144,7 +144,7 @@ impl Calls {
         (call, Inbox { input: input.1, signals: signals.1, size: size.1 })
     }
 
-    pub fn remove(&self, call: &Call) {
+    pub fn remove(&self, call: &Handle) {
         let mut all = lock(&self.all);
         all.remove(&call.id);
         if all.is_empty() {
@@ -153,7 +153,7 @@ impl Calls {
     }
 
     /// Root sees every call, and another user its own.
-    pub fn seen_by(&self, uid: u32) -> Vec<Arc<Call>> {
+    pub fn seen_by(&self, uid: u32) -> Vec<Arc<Handle>> {
         lock(&self.all).values().filter(|call| uid == 0 || call.uid == uid).cloned().collect()
     }
 

@@ -1,0 +1,57 @@
+//! The checks that need only the request and the policy. They are quick, and run before the connection's next line.
+
+use std::sync::Arc;
+
+use super::arguments;
+use super::context::Call;
+use crate::policy::{Gate, Route};
+use crate::protocol::{ErrorCode, ToolArgs, printable};
+use crate::supervisor::limits;
+use crate::supervisor::queue::{Full, Slot};
+use crate::supervisor::refusal::Refusal;
+use crate::supervisor::tenant::SMALL;
+
+/// A call that may be asked about, or run.
+pub struct Admitted<'a> {
+    pub route: &'a Route,
+    pub gate: Gate,
+    /// As the caller sent them, with any placeholders.
+    pub args: Arc<ToolArgs>,
+    /// Absent if there is a question to settle first.
+    pub place_in_queue: Option<Slot<'a>>,
+}
+
+/// Chooses the agent and the session.
+pub fn route(call: &Call) -> Result<Route, Refusal> {
+    limits::check_who((&*call.request).into())?;
+    let route = call.policy.route(call.handle.uid, &*call.request)?;
+    tracing::Span::current().record("agent", tracing::field::display(printable(&route.agent.id)));
+    Ok(route)
+}
+
+pub fn admit<'a>(call: &'a Call, route: &'a Route) -> Result<Admitted<'a>, Refusal> {
+    let request = &call.request;
+    limits::check_names(request)?;
+    route.check_origin(request.origin.as_ref())?;
+    let tool = arguments::tool(&request.tool)?;
+    let gate = route.gate(tool)?;
+    let parse = || arguments::parse(tool, request.args.clone());
+    let args = if call.size() > SMALL { tokio::task::block_in_place(parse) } else { parse() }?;
+    limits::check_paths(request, &args)?;
+    let has_question = gate.approvals > 0 || request.approval_id.is_some();
+    let place_in_queue = (!has_question).then(|| join_queue(call, route)).transpose()?;
+    Ok(Admitted { route, gate, args: args.into(), place_in_queue })
+}
+
+pub fn join_queue<'a>(call: &'a Call, route: &'a Route) -> Result<Slot<'a>, Refusal> {
+    let agent = &route.agent;
+    let place = call.supervisor.queue.join(&agent.id, agent.max_concurrent, call.client.id);
+    place.map_err(|Full(most)| {
+        let message = format!(
+            "agent {} has no free slot, and {most} of its calls wait already \
+             (supervisor.maxQueued); try again later",
+            agent.id
+        );
+        Refusal::new(ErrorCode::Busy, message)
+    })
+}

@@ -1,0 +1,174 @@
+//! Getting one call its approval, and confirmation of its deletes.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::admit::Admitted;
+use super::describe;
+use super::plan::{Planned, plan};
+use super::prepare::Prepared;
+use super::question::{Asker, No};
+use super::record::Record;
+use crate::policy::{Plan, Route};
+use crate::protocol::{ApprovalKind, ErrorCode, Failure, ToolArgs, printable};
+use crate::supervisor::approvals::Approver;
+use crate::supervisor::refusal::Refusal;
+use crate::supervisor::registry::Phase;
+
+/// The answers that let a call run.
+#[derive(Default)]
+pub struct Approved {
+    pub by: Vec<Approver>,
+    /// Who has already confirmed its deletes.
+    pub deletes_by: Vec<Approver>,
+    /// The plan that the question was about, if there was one.
+    pub planned: Option<Planned>,
+}
+
+/// A running call's question about deletes.
+pub struct Deletes<'a> {
+    asker: Asker<'a>,
+    plan: Arc<Plan>,
+    /// The question that nobody could be asked.
+    pub retry_id: Option<String>,
+}
+
+/// Spends the answer that a retry presents, and asks for what the gate still needs.
+pub async fn approve(record: &Record<'_>, admitted: &Admitted<'_>) -> Result<Approved, Refusal> {
+    if admitted.place_in_queue.is_some() {
+        return Ok(Approved::default());
+    }
+    let (call, Admitted { route, args, .. }) = (record.call, admitted);
+    call.unless_cancelled(async {
+        // A question names the workspace, and nobody is asked about a call that its plan would refuse.
+        let inputs = ((*route).clone(), call.client.clone(), call.request.clone(), args.clone());
+        let planned = record.tenant.files.run(move |progress| {
+            let (route, client, request, args) = inputs;
+            plan(&route, &client.caller, &request, &args, progress)
+        });
+        let planned = planned.await??;
+        if let Some(workspace) = planned.workspace() {
+            record.note_workspace(workspace).await;
+        }
+        call.handle.enter(Phase::Waiting);
+        let mut asker = Asker::new(record, route, args, planned.workspace());
+        let by = ask_about_tool(&mut asker, admitted).await?;
+        Ok(Approved { by, deletes_by: asker.confirmed_by, planned: Some(planned) })
+    })
+    .await
+}
+
+async fn ask_about_tool(
+    asker: &mut Asker<'_>,
+    Admitted { gate, args, .. }: &Admitted<'_>,
+) -> Result<Vec<Approver>, Refusal> {
+    let call = asker.record.call;
+    let refuse = |no, why: &str, unfit| refusal(no, args, why, unfit, call.supervisor.private);
+    let mut ticket = asker.resume(gate.approvals).await;
+    let unfit = call.request.approval_id.is_some() && ticket.is_none();
+    if let Some(deletes) = ticket.take_if(|ticket| ticket.kind == ApprovalKind::Delete) {
+        let answer = asker.settle(deletes).await;
+        asker.confirmed_by = answer.map_err(|no| refuse(no, "the call deletes files", false))?;
+    }
+    let ticket = match ticket {
+        Some(ticket) => ticket,
+        None if gate.approvals == 0 => return Ok(Vec::new()),
+        None => {
+            let what = || describe::in_full(args, &call.request);
+            asker.open(ApprovalKind::Tool, what, gate.why(), gate.approvals).await?
+        }
+    };
+    // A call that needs both answers can present only one id, so this one carries the other.
+    asker.confirmed_by.clone_from(&ticket.confirmed_by);
+    asker.settle(ticket).await.map_err(|no| refuse(no, &gate.why(), unfit))
+}
+
+impl<'a> Deletes<'a> {
+    pub fn new(
+        record: &'a Record<'a>,
+        route: &'a Route,
+        args: &'a ToolArgs,
+        prepared: &Prepared,
+        confirmed_by: Vec<Approver>,
+    ) -> Self {
+        let mut asker = Asker::new(record, route, args, prepared.workspace());
+        asker.confirmed_by = confirmed_by;
+        Deletes { asker, plan: prepared.job.plan.clone(), retry_id: None }
+    }
+
+    /// Asks about the call's first delete. An error is the hint of each refused one.
+    pub async fn confirm(&mut self, path: &Path) -> Result<(), String> {
+        if self.asker.confirmed_by.is_empty() {
+            self.asker.confirmed_by = self.ask(path).await?;
+        }
+        self.asker.record.note_confirmed(&self.asker.confirmed_by).await;
+        Ok(())
+    }
+
+    async fn ask(&mut self, path: &Path) -> Result<Vec<Approver>, String> {
+        let Asker { record, args, .. } = self.asker;
+        let what = || {
+            let path = printable(&record.masker().mask_text(&path.to_string_lossy()));
+            let call = describe::in_full(args, &record.call.request);
+            format!("delete {path}, and whatever else this call deletes ({call})")
+        };
+        let layer = &self.plan.files.delete_layer;
+        let why = format!("filesystem.delete is \"confirm\", set by {layer}");
+        let ticket = self.asker.open(ApprovalKind::Delete, what, why, 1).await;
+        let ticket = ticket.map_err(|refusal| refusal.failure().message)?;
+        record.call.handle.enter(Phase::Paused);
+        let answer = self.asker.settle(ticket).await;
+        record.call.handle.enter(Phase::Running);
+        const ALWAYS: &str = "or set filesystem.delete to \"allow\"";
+        answer.map_err(|no| match no {
+            No::Later(_) if record.call.supervisor.private => {
+                format!("confirm deletes with `paddock run --yes`, {ALWAYS}")
+            }
+            No::Later(id) => {
+                let hint = format!(
+                    "to confirm, run `paddock approve {id}` and repeat the call with that \
+                     approvalId, or use `paddock run --yes`, {ALWAYS}"
+                );
+                self.retry_id = Some(id);
+                hint
+            }
+            No::Denied(by) => {
+                format!("{by} did not confirm the delete; repeat the call to ask again")
+            }
+            No::Expired => {
+                "nobody confirmed the delete in time; repeat the call to ask again".into()
+            }
+        })
+    }
+}
+
+fn refusal(no: No, args: &ToolArgs, why: &str, unfit: bool, private: bool) -> Refusal {
+    let tool = args.tool().name();
+    let denied = |message| Refusal::new(ErrorCode::ApprovalDenied, message);
+    let id = match no {
+        No::Denied(by) => {
+            return denied(format!("Approval denied: {by} refused this call of {tool}"));
+        }
+        No::Expired => {
+            return denied(format!(
+                "Approval denied: the question about {tool} expired unanswered"
+            ));
+        }
+        No::Later(id) => id,
+    };
+    let stale = match unfit {
+        true => " (the approvalId given is spent, expired, or for another call)",
+        false => "",
+    };
+    let remedy = match private {
+        true => "answer at a terminal, or pass --yes".into(),
+        false => format!(
+            "an approver can run `paddock approve {id}`; then repeat the call with that approvalId"
+        ),
+    };
+    let message = format!("Approval required for {tool}: {why}{stale}; {remedy}");
+    Refusal::Failure(Failure {
+        approval_id: Some(id),
+        ..Failure::new(ErrorCode::ApprovalRequired, message)
+    })
+}

@@ -1,0 +1,77 @@
+//! A call as it arrived.
+
+use std::sync::Arc;
+
+use crate::policy::Policy;
+use crate::protocol::{ErrorCode, Reply, ToolCall, ToolResult};
+use crate::supervisor::allowance::Held;
+use crate::supervisor::client::Client;
+use crate::supervisor::outbox::Line;
+use crate::supervisor::refusal::Refusal;
+use crate::supervisor::registry::{Handle, Inbox};
+use crate::supervisor::shared::Supervisor;
+
+/// A request with who sent it. It is answered even if it is dropped.
+pub struct Call {
+    pub supervisor: Arc<Supervisor>,
+    pub client: Arc<Client>,
+    pub handle: Arc<Handle>,
+    /// The policy that was in force when it arrived.
+    pub policy: Arc<Policy>,
+    pub request: Arc<ToolCall>,
+    held: Held,
+}
+
+impl Call {
+    /// Makes the call known to its connection's later lines, and to `ps`.
+    pub fn register(
+        supervisor: &Arc<Supervisor>,
+        client: &Arc<Client>,
+        request: ToolCall,
+        held: Held,
+    ) -> (Call, Inbox) {
+        let (handle, inbox) = supervisor.calls.add(client.caller.uid, request.tool_call_id.clone());
+        if !request.takes_input() {
+            handle.input.close();
+        }
+        client.add(handle.clone());
+        let (supervisor, client, policy) =
+            (supervisor.clone(), client.clone(), supervisor.policy());
+        (Call { supervisor, client, handle, policy, request: request.into(), held }, inbox)
+    }
+
+    /// Roughly how many bytes the request holds.
+    pub fn size(&self) -> usize {
+        self.held.bytes()
+    }
+
+    pub async fn unless_cancelled<T>(
+        &self,
+        step: impl Future<Output = Result<T, Refusal>>,
+    ) -> Result<T, Refusal> {
+        tokio::select! {
+            biased;
+            message = self.handle.cancelled() => Err(Refusal::new(ErrorCode::Cancelled, message)),
+            done = step => done,
+        }
+    }
+
+    pub fn refused(&self, refusal: Refusal) -> ToolResult {
+        refusal.into_result(self.handle.tool_call_id.clone())
+    }
+
+    pub fn answer(&self, result: Line) {
+        self.supervisor.calls.remove(&self.handle);
+        self.client.finish(&self.handle, result);
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        if self.client.is_running(&self.handle) {
+            let message = "the supervisor failed while serving the call; see its log";
+            let result = self.refused(Refusal::unavailable(message));
+            self.answer(Line::of(&Reply::ToolResult(result.into())));
+        }
+    }
+}

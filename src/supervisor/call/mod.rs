@@ -1,0 +1,60 @@
+//! One call, from its line to its result.
+
+mod admit;
+mod approve;
+mod arguments;
+mod context;
+mod describe;
+mod exec;
+mod judge;
+mod output;
+mod plan;
+mod prepare;
+mod question;
+mod record;
+mod stdin;
+mod stream;
+mod turn;
+
+use tracing::Instrument;
+
+pub use context::Call;
+pub use record::record_rejected;
+
+use self::record::Record;
+use super::refusal::Refusal;
+use super::registry::Inbox;
+
+/// Serves the call, and sends its one result.
+pub fn serve(call: Call, inbox: Inbox) -> impl Future<Output = ()> {
+    let span = tracing::error_span!("call", id = %call.handle.id, agent = tracing::field::Empty);
+    async move {
+        let route = admit::route(&call);
+        let admitted =
+            route.as_ref().map_err(Refusal::clone).and_then(|it| admit::admit(&call, it));
+        let (record, opened) =
+            Record::open(&call, route.as_ref().ok(), admitted.as_ref().ok()).await;
+        let ran = async {
+            let admitted = opened.and(admitted)?;
+            let (route, args) = (admitted.route, admitted.args.clone());
+            let approved = approve::approve(&record, &admitted).await?;
+            let mut slot = turn::wait(&record, route, admitted.place_in_queue).await?;
+            let prepared = prepare::prepare(&record, route, &args, approved.planned).await?;
+            record.start(&approved.by).await?;
+            let deletes =
+                approve::Deletes::new(&record, route, &args, &prepared, approved.deletes_by);
+            let ended = exec::exec(&record, prepared, deletes, &mut slot, inbox).await?;
+            Ok::<_, Refusal>((ended, slot))
+        };
+        // The slot bounds how many results are in the making, and is free before the client can tell.
+        let (ended, slot) =
+            ran.await.map_or_else(|no| (Err(no), None), |it| (Ok(it.0), Some(it.1)));
+        let size = ended.as_ref().map_or(0, exec::Ended::size);
+        let conclude =
+            || record.finish(record.mask(judge::judge(&call, record.route, ended)), size);
+        let result = record.compute(size, conclude).await;
+        drop(slot);
+        call.answer(result);
+    }
+    .instrument(span)
+}

@@ -1,0 +1,141 @@
+//! All that a call needs of the host's files before it can start, in one job off the serving thread.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::arguments;
+use super::plan::{Planned, plan};
+use super::record::Record;
+use crate::policy::{Plan, Route};
+use crate::progress::Progress;
+use crate::protocol::{TerminalSize, ToolArgs};
+use crate::sandbox::{Job, Surveyed, Work};
+use crate::state::{Lease, Visit};
+use crate::supervisor::refusal::Refusal;
+use crate::supervisor::shared::{Supervisor, ttl};
+use crate::tools;
+
+const DEFAULT_SIZE: TerminalSize = TerminalSize { rows: 24, cols: 80 };
+
+/// A call that is ready to start.
+pub struct Prepared {
+    pub job: Job,
+    /// Absent in mode `off`.
+    pub surveyed: Option<Surveyed>,
+    pub lease: Lease,
+    pub stdin: Vec<u8>,
+}
+
+impl Prepared {
+    pub fn workspace(&self) -> Option<&Path> {
+        Some(&self.job.place.workspace.as_ref()?.path)
+    }
+}
+
+/// What the job needs besides a plan.
+struct Inputs {
+    supervisor: Arc<Supervisor>,
+    route: Route,
+    /// With their placeholders restored.
+    args: Arc<ToolArgs>,
+    /// How much `read_file` adds around its page for masking. It is 0 when masking is off.
+    margin: usize,
+}
+
+/// `planned` is the plan that an approver was asked about.
+pub async fn prepare(
+    record: &Record<'_>,
+    route: &Route,
+    args: &Arc<ToolArgs>,
+    planned: Option<Planned>,
+) -> Result<Prepared, Refusal> {
+    let call = record.call;
+    let inputs = Inputs {
+        supervisor: call.supervisor.clone(),
+        route: route.clone(),
+        args: restore(record, args).await?,
+        margin: record.masker().margin(),
+    };
+    let (client, request, args) = (call.client.clone(), call.request.clone(), args.clone());
+    let job = record.tenant.files.run(move |progress| {
+        let plan = || plan(&inputs.route, &client.caller, &request, &args, progress);
+        let planned = planned.map_or_else(plan, Ok)?;
+        let workspace = planned.workspace().map(PathBuf::from);
+        Ok((workspace, make_ready(inputs, planned, progress)))
+    });
+    let (workspace, prepared) = call.unless_cancelled(async { job.await? }).await?;
+    if let Some(workspace) = workspace {
+        record.note_workspace(&workspace).await;
+    }
+    prepared
+}
+
+async fn restore(record: &Record<'_>, args: &Arc<ToolArgs>) -> Result<Arc<ToolArgs>, Refusal> {
+    if !record.masker().is_on() {
+        return Ok(args.clone());
+    }
+    let restore = || {
+        let mut fields = record.call.request.args.clone();
+        record.masker().unmask_args(&mut fields)?;
+        arguments::parse(args.tool(), fields).map(Arc::new)
+    };
+    record.compute(record.call.size(), restore).await
+}
+
+fn make_ready(inputs: Inputs, planned: Planned, progress: &Progress) -> Result<Prepared, Refusal> {
+    let (Inputs { supervisor, route, args, margin }, Planned { mut plan, mut place }) =
+        (inputs, planned);
+    // The state directory is Paddock's own, and measuring a large session may take its time.
+    progress.leave_path();
+    place.uid = supervisor.uid_of(&route)?;
+    let lease = lease(&supervisor, &route, place.uid, &plan, &args)?;
+    place.folders = lease.folders();
+    let (work, cwd, terminal, stdin) = match Arc::unwrap_or_clone(args) {
+        ToolArgs::ExecuteCommand(command) => {
+            if margin > 0 {
+                plan.env = route.plan_env(Some(&command.env))?;
+            }
+            let work = Work::Command(arguments::argv(&command));
+            let terminal = command.pty.then(|| command.size.unwrap_or(DEFAULT_SIZE));
+            (work, command.cwd.map(Into::into), terminal, command.stdin.unwrap_or_default().into())
+        }
+        args => {
+            let request = tools::Request { margin, ..lease.request(args, &plan) };
+            (
+                Work::Builtin,
+                lease.builtin_cwd(),
+                None,
+                request.encode().map_err(Refusal::unavailable)?,
+            )
+        }
+    };
+    let job = Job { plan: plan.into(), place, work, cwd, terminal };
+    let surveyed = match &supervisor.sandboxes {
+        _ if !job.plan.confined => None,
+        Ok(sandboxes) => Some(sandboxes.survey(&job, progress)?),
+        Err(cause) => return Err(Refusal::unavailable(cause)),
+    };
+    Ok(Prepared { job, surveyed, lease, stdin })
+}
+
+fn lease(
+    supervisor: &Supervisor,
+    route: &Route,
+    uid: u32,
+    plan: &Plan,
+    args: &ToolArgs,
+) -> Result<Lease, Refusal> {
+    let scopes: Vec<_> = route.agent.memory_scopes.iter().copied().collect();
+    let visit = Visit {
+        agent: &route.agent.id,
+        uid,
+        session: route.session.as_ref().map(|session| session.text.as_str()),
+        shared_memory: route.shared_memory,
+        scopes: &scopes,
+        team: route.agent.team.as_deref(),
+        ttl: ttl(&route.policy),
+        plan,
+        args,
+    };
+    Ok(tokio::runtime::Handle::current().block_on(supervisor.state.enter(visit))?)
+}

@@ -1,0 +1,181 @@
+//! Masking, auditing and counting one call.
+
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::admit::Admitted;
+use super::context::Call;
+use super::describe;
+use crate::audit::{self, AuditError, Trail};
+use crate::mask::{Detectors, Masker};
+use crate::metrics::Answered;
+use crate::policy::Route;
+use crate::protocol::{ErrorCode, Reply, Stream, Tool, ToolCall, ToolResult};
+use crate::supervisor::approvals::Approver;
+use crate::supervisor::client::Client;
+use crate::supervisor::masking::Masking;
+use crate::supervisor::outbox::Line;
+use crate::supervisor::refusal::Refusal;
+use crate::supervisor::registry::Listing;
+use crate::supervisor::shared::Supervisor;
+use crate::supervisor::tenant::{SMALL, Tenant, Turn};
+use crate::sync::lock;
+
+/// What one call leaves behind, and the tenant that it is charged to.
+pub struct Record<'a> {
+    pub call: &'a Call,
+    /// Absent when the call could not be routed.
+    pub route: Option<&'a Route>,
+    pub tenant: Arc<Tenant>,
+    /// Somebody is in the middle of a line at the call's terminal, and waits for each key's echo.
+    pub typing: AtomicBool,
+    masking: Masking,
+    trail: Mutex<Trail>,
+}
+
+impl<'a> Record<'a> {
+    /// Begins the record, and lists an admitted call in `ps`. A call whose session cannot be masked has a record too,
+    /// and is refused.
+    pub async fn open(
+        call: &'a Call,
+        route: Option<&'a Route>,
+        admitted: Option<&Admitted<'_>>,
+    ) -> (Record<'a>, Result<(), Refusal>) {
+        let (supervisor, agent) = (&call.supervisor, route.map(|route| route.agent.id.as_str()));
+        let tenant = supervisor.tenants.of(call.handle.uid, agent);
+        let turn = tenant.turn(route.is_some_and(Masking::is_on), call.size()).await;
+        let (masking, trail, opened) = turn.run(|| {
+            let (masking, opened) = open_masking(supervisor, route);
+            let detectors = masking.masker.detectors();
+            if let Some(Admitted { route, args, .. }) = admitted {
+                let summary =
+                    detectors.with_secrets().redact(&describe::summary(args)).into_owned();
+                let (agent, tool) = (route.agent.id.clone(), args.tool());
+                call.handle.listing.get_or_init(|| Listing { agent, tool, summary });
+            }
+            let client = audit::Client { uid: call.handle.uid, pid: call.client.pid };
+            let (session, policy) = (session_of(route), &call.policy.digest);
+            let caller = audit::Caller { client, agent, session, policy };
+            let trail = supervisor.audit.call(caller, &call.request, detectors);
+            (masking, trail.into(), opened)
+        });
+        (Record { call, route, tenant, typing: false.into(), masking, trail }, opened)
+    }
+
+    /// Use it only inside [`Record::compute`], or with a [`Record::turn`].
+    pub fn masker(&self) -> &Masker {
+        &self.masking.masker
+    }
+
+    pub async fn turn(&self, bytes: usize) -> Turn<'_> {
+        self.tenant.turn(self.masker().is_on(), bytes).await
+    }
+
+    /// Runs `work` on `bytes` of the call's text, without keeping other tenants waiting.
+    pub async fn compute<T>(&self, bytes: usize, work: impl FnOnce() -> T) -> T {
+        self.turn(bytes).await.run(work)
+    }
+
+    pub async fn note_workspace(&self, path: &Path) {
+        self.compute(0, || lock(&self.trail).workspace(path)).await;
+    }
+
+    pub async fn note_confirmed(&self, approvers: &[Approver]) {
+        self.compute(0, || lock(&self.trail).approved(&names(approvers))).await;
+    }
+
+    pub fn note_output(&self, stream: Stream, bytes: &[u8]) {
+        lock(&self.trail).output(stream, bytes);
+    }
+
+    /// Records that the tool is about to run. On an error it must not.
+    pub async fn start(&self, approvers: &[Approver]) -> Result<(), Refusal> {
+        let write = || self.call.supervisor.audited(|| lock(&self.trail).start(&names(approvers)));
+        // Approvers' names are all that is still to be masked.
+        let turn = self.tenant.turn(self.masker().is_on() && !approvers.is_empty(), 0).await;
+        turn.run(write).map_err(Refusal::unavailable)
+    }
+
+    pub fn mask(&self, mut result: ToolResult) -> ToolResult {
+        self.masker().mask_result(&mut result);
+        result
+    }
+
+    /// Records a masked result that holds about `size` bytes, and gives what may be sent.
+    pub fn finish(&self, mut result: ToolResult, size: usize) -> Line {
+        let Call { supervisor, handle, request, .. } = self.call;
+        if let Err(error) = write_end(supervisor, &self.tenant, &lock(&self.trail), &result) {
+            let ran = match result.usage {
+                Some(_) => "; the tool ran, but its result is withheld",
+                None => "",
+            };
+            let refusal = Refusal::unavailable(format!("{error}{ran}"));
+            result = ToolResult { sandbox: result.sandbox, ..self.call.refused(refusal) };
+        }
+        supervisor.metrics.call(Answered {
+            uid: handle.uid,
+            agent: self.route.map(|route| route.agent.id.as_str()),
+            session: session_of(self.route),
+            detectors: self.masker().detectors(),
+            tool: Tool::named(&request.tool),
+            result: &result,
+            elapsed: handle.arrived.elapsed(),
+        });
+        let reply = Reply::ToolResult(result.into());
+        let line = if size > SMALL { Line::packed(&reply) } else { Line::of(&reply) };
+        line.charged_to(&self.tenant.unread)
+    }
+}
+
+/// Records the answer to a line that named a call, but that could not be read or taken.
+pub fn record_rejected(supervisor: &Supervisor, client: &Client, result: &ToolResult) {
+    let (uid, policy, detectors) = (client.caller.uid, supervisor.policy(), &Detectors::default());
+    let client = audit::Client { uid, pid: client.pid };
+    let caller = audit::Caller { client, agent: None, session: None, policy: &policy.digest };
+    let call = ToolCall { tool_call_id: result.tool_call_id.clone(), ..ToolCall::default() };
+    let trail = supervisor.audit.call(caller, &call, detectors);
+    if let Err(error) = write_end(supervisor, &supervisor.tenants.of(uid, None), &trail, result) {
+        tracing::warn!("{error}");
+    }
+    let (agent, session, tool, elapsed) = (None, None, None, Duration::ZERO);
+    supervisor.metrics.call(Answered { uid, agent, session, detectors, tool, result, elapsed });
+}
+
+/// A call that ran, or that a person refused, always has its record. Other refusals are only counted when they flood.
+fn write_end(
+    supervisor: &Supervisor,
+    tenant: &Tenant,
+    trail: &Trail,
+    result: &ToolResult,
+) -> Result<(), AuditError> {
+    let write = || supervisor.audited(|| trail.finish_counting(result));
+    let code = result.error.as_ref().map(|error| error.code);
+    if trail.has_started() || code == Some(ErrorCode::ApprovalDenied) {
+        tenant.records.charge_call(write()?);
+    } else if tenant.records.has_room_for_refusal() {
+        tenant.records.charge_refusal(write()?);
+    } else {
+        tenant.records.omit(&supervisor.audit, result.verdict());
+    }
+    Ok(())
+}
+
+fn open_masking(supervisor: &Supervisor, route: Option<&Route>) -> (Masking, Result<(), Refusal>) {
+    let Some(route) = route else { return (Masking::default(), Ok(())) };
+    match Masking::of(supervisor, route) {
+        Ok(masking) => (masking, Ok(())),
+        Err(refusal) => {
+            (Masking::in_session(supervisor, route, None).unwrap_or_default(), Err(refusal))
+        }
+    }
+}
+
+fn session_of(route: Option<&Route>) -> Option<&str> {
+    Some(&route?.session.as_ref()?.text)
+}
+
+fn names(approvers: &[Approver]) -> Vec<String> {
+    approvers.iter().map(Approver::to_string).collect()
+}

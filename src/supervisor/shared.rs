@@ -1,0 +1,61 @@
+//! What every connection and call shares.
+
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use super::allowance::Allowances;
+use super::approvals::Approvals;
+use super::queue::Queue;
+use super::registry::Registry;
+use super::tenant::Tenants;
+use crate::audit::{Audit, AuditError};
+use crate::mask::Tables;
+use crate::metrics::Metrics;
+use crate::policy::{Policy, Route};
+use crate::sandbox::Sandboxes;
+use crate::state::{self, State, Ttl};
+use crate::sync::lock;
+
+pub struct Supervisor {
+    pub policy: Mutex<Arc<Policy>>,
+    /// An error only if no agent needed a sandbox at the start.
+    pub sandboxes: Result<Sandboxes, String>,
+    pub state: State,
+    pub audit: Audit,
+    pub tables: Tables,
+    pub metrics: Metrics,
+    pub allowances: Allowances,
+    pub tenants: Tenants,
+    pub approvals: Approvals,
+    pub calls: Registry,
+    pub queue: Queue,
+    /// It serves one client, and no operator can reach it.
+    pub private: bool,
+    pub started: Instant,
+}
+
+impl Supervisor {
+    /// The policy in force. A call keeps the one that it arrived under.
+    pub fn policy(&self) -> Arc<Policy> {
+        lock(&self.policy).clone()
+    }
+
+    /// The host uid of the route's agent.
+    pub fn uid_of(&self, route: &Route) -> Result<u32, state::Error> {
+        self.state.uid(&route.agent.id, route.policy.settings.supervisor.uid_range.clone())
+    }
+
+    /// Runs a step that writes to the audit log, and counts its failure.
+    pub fn audited<T>(
+        &self,
+        step: impl FnOnce() -> Result<T, AuditError>,
+    ) -> Result<T, AuditError> {
+        let waits_for_disk = self.policy().settings.audit.sync;
+        let written = if waits_for_disk { tokio::task::block_in_place(step) } else { step() };
+        written.inspect_err(|_| self.metrics.audit_failure())
+    }
+}
+
+pub fn ttl(policy: &Policy) -> Ttl {
+    Ttl { private: policy.settings.memory.private_ttl, team: policy.settings.memory.team_ttl }
+}

@@ -1,0 +1,78 @@
+//! One user acting as one agent, and its share of the supervisor.
+//!
+//! Whatever takes time or space in proportion to a tenant's files, patterns or output is charged here.
+
+mod files;
+mod records;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+pub use files::Hung;
+
+use super::allowance::Tally;
+use crate::sync::lock;
+
+/// Plain work on up to this many bytes costs less than handing the other calls to another thread.
+pub const SMALL: usize = 256 << 10;
+/// Past this many bytes of replies that its clients have not read, a tenant's calls are refused.
+pub const MAX_UNREAD: usize = 256 << 20;
+
+/// A user and an agent. A user's calls that have no agent count as one more tenant.
+type Key = (u32, Option<String>);
+
+#[derive(Default)]
+pub struct Tenants(Mutex<HashMap<Key, Arc<Tenant>>>);
+
+pub struct Tenant {
+    /// A tenant's text is worked on by one thread at a time.
+    text: Semaphore,
+    pub files: files::Files,
+    pub records: Arc<records::Records>,
+    /// Bytes of replies that its clients have not read.
+    pub unread: Tally,
+}
+
+/// The right to work on a tenant's text.
+pub struct Turn<'a>(Option<SemaphorePermit<'a>>);
+
+impl Tenants {
+    pub fn of(&self, uid: u32, agent: Option<&str>) -> Arc<Tenant> {
+        let new = || Tenant {
+            text: Semaphore::new(1),
+            files: files::Files::new(),
+            records: Arc::new(records::Records::new(uid, agent)),
+            unread: Tally::default(),
+        };
+        lock(&self.0).entry((uid, agent.map(Into::into))).or_insert_with(|| new().into()).clone()
+    }
+
+    pub fn all(&self) -> Vec<Arc<Tenant>> {
+        lock(&self.0).values().cloned().collect()
+    }
+}
+
+impl Tenant {
+    /// Waits to work on `bytes` of text. Masking is never taken to be quick: its patterns and tables are the tenant's.
+    pub async fn turn(&self, masked: bool, bytes: usize) -> Turn<'_> {
+        if !masked && bytes <= SMALL {
+            return Turn::quick();
+        }
+        // A call's first step runs in its connection's task, which other agents' lines may share.
+        tokio::task::yield_now().await;
+        Turn(self.text.acquire().await.ok())
+    }
+}
+
+impl Turn<'_> {
+    pub fn quick() -> Self {
+        Turn(None)
+    }
+
+    /// Unless `work` is quick, another thread serves the other calls meanwhile.
+    pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        if self.0.is_some() { tokio::task::block_in_place(work) } else { work() }
+    }
+}

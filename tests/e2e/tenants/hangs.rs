@@ -1,0 +1,133 @@
+//! A file system that stops answering.
+
+use std::fs;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::*;
+
+/// A supervisor that has `source/` mounted at `workspace/` through bindfs.
+struct Mounted {
+    bindfs: Pid,
+    supervisor: Supervisor,
+}
+
+impl Mounted {
+    fn new(policy: &str) -> Mounted {
+        let scratch = Scratch::new();
+        scratch.write("source/sub/file", "text");
+        scratch.write("source/.env", "secret");
+        let (top, seconds) = (scratch.path().display().to_string(), (3 * patience()).as_secs());
+        let mount = format!(
+            "cd {top}; timeout -s KILL {seconds} sh -c \
+             'echo $$ >bindfs.pid; exec bindfs -f -o attr_timeout=0,entry_timeout=0 source workspace' & \
+             until mountpoint -q workspace; do kill -0 $! && sleep 0.02; done; cd /; exec \"$@\""
+        );
+        let supervisor =
+            Supervisor::start_in(scratch, policy, &["unshare", "-m", "sh", "-ec", &mount, "sh"]);
+        let bindfs = supervisor.scratch.read("bindfs.pid").unwrap().trim().parse().unwrap();
+        Mounted { bindfs: Pid::from_raw(bindfs), supervisor }
+    }
+
+    fn hang(&self) {
+        kill(self.bindfs, Signal::SIGSTOP).unwrap();
+        wait_until("bindfs has stopped", || {
+            let threads = fs::read_dir(format!("/proc/{}/task", self.bindfs)).unwrap();
+            let stat =
+                |thread: fs::DirEntry| fs::read_to_string(thread.path().join("stat")).unwrap();
+            threads.flatten().map(stat).all(|stat| stat.contains(") T "))
+        });
+    }
+
+    fn call(&self, line: &str, fields: Value) -> Value {
+        self.supervisor.in_workspace(as_one(line, fields))
+    }
+}
+
+impl Drop for Mounted {
+    fn drop(&mut self) {
+        kill(self.bindfs, Signal::SIGKILL).unwrap();
+    }
+}
+
+const DENIED: &str = "sandbox: { filesystem: { deniedPaths: ['${workspace}/.env'] } }";
+
+#[test]
+fn a_hung_workspace_fails_its_own_calls_by_name_until_it_answers_again() {
+    let mounted = Mounted::new(&two_agents(DENIED, ""));
+    let mut gateway = mounted.supervisor.connect();
+    assert_eq!(gateway.call(mounted.call("cat sub/file", json!({}))).stdout(), "text");
+    mounted.hang();
+    // More calls than the threads that one agent may leave behind.
+    let ids: Vec<_> = (0..150).map(|_| gateway.start(mounted.call("true", json!({})))).collect();
+    assert_other_is_served(&mut gateway);
+    for id in ids {
+        let failed = gateway.result(&id);
+        let message = failed.assert_error("sandbox_unavailable").message();
+        assert!(message.contains("workspace: its file system has not answered"), "{message}");
+    }
+    gateway.call(as_one("true", json!({}))).assert_clean();
+    kill(mounted.bindfs, Signal::SIGCONT).unwrap();
+    wait_until("the workspace works", || {
+        gateway.call(mounted.call("true", json!({})))["success"] == true
+    });
+}
+
+#[test]
+fn a_hang_in_mid_call_outlasts_neither_the_time_limit_nor_a_cancel() {
+    let mounted = Mounted::new(&two_agents(DENIED, ""));
+    let mut gateway = mounted.supervisor.connect();
+    let args = json!({"command": "echo up; read go; echo more >>sub/file"});
+    let limit = json!({"maxExecutionTime": format!("{}ms", scaled(3.0).as_millis())});
+    let [timed, cancelled] = [json!({"args": args, "resources": limit}), json!({"args": args})]
+        .map(|fields| gateway.hold(mounted.call("", fields)));
+    mounted.hang();
+    for id in [&timed, &cancelled] {
+        gateway.input(id, "go\n");
+    }
+    assert_other_is_served(&mut gateway);
+    gateway
+        .result(&timed)
+        .assert_error("sandbox_violation")
+        .assert_rule("resources.maxExecutionTime");
+    gateway.send("tool-cancel", json!({"toolCallId": cancelled}));
+    gateway.result(&cancelled).assert_error("cancelled");
+    assert_eq!(mounted.supervisor.status()["running"], 0);
+}
+
+#[test]
+fn the_supervisor_reloads_and_stops_while_calls_hang() {
+    let policy = two_agents(DENIED, "");
+    let mut mounted = Mounted::new(&policy);
+    let mut gateway = mounted.supervisor.connect();
+    let args = json!({"command": "echo up; read go; echo more >>sub/file"});
+    let running = gateway.hold(mounted.call("", json!({"args": args})));
+    mounted.hang();
+    gateway.input(&running, "go\n");
+    let starting = gateway.start(mounted.call("true", json!({})));
+    assert_other_is_served(&mut gateway);
+    mounted.supervisor.reload(&policy);
+    assert!(mounted.supervisor.stop().is_some_and(|status| status.success()));
+    gateway.result(&running).assert_error("cancelled");
+    assert_eq!(gateway.result(&starting)["success"], false);
+}
+
+#[test]
+fn a_replaced_file_stops_its_call_while_another_agents_workspace_hangs() {
+    let policy = format!(
+        "{{ security: {{ {DENIED} }}, agents: {{ list: [{{ id: 'one' }}, {{ id: 'other' }}] }} }}"
+    );
+    let mounted = Mounted::new(&policy);
+    let (supervisor, scratch) = (&mounted.supervisor, &mounted.supervisor.scratch);
+    let mut gateway = supervisor.connect();
+    scratch.write("other/.env", "secret");
+    let below = json!({"agentId": "one", "workspace": scratch.at("workspace")});
+    gateway.hold(below);
+    let other = gateway.hold(json!({"agentId": "other", "workspace": scratch.at("other")}));
+    mounted.hang();
+    gateway.start(mounted.call("true", json!({})));
+    fs::rename(scratch.write("other/new", "secret"), scratch.at("other/.env")).unwrap();
+    let stopped = gateway.result(&other);
+    assert!(stopped.assert_error("sandbox_violation").message().contains("was replaced"));
+}
