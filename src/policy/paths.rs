@@ -4,9 +4,10 @@ use std::borrow::Cow;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use globset::{Glob, GlobBuilder};
+use regex::{Captures, Regex};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer};
 use unicode_normalization::UnicodeNormalization;
@@ -140,9 +141,27 @@ impl PathSpec {
         let Some(text) = self.rest.to_str().filter(|text| !text.is_ascii()) else {
             return Vec::new();
         };
-        let forms: [String; 2] = [text.nfc().collect(), text.nfd().collect()];
+        let forms = [
+            self.respelled(text, |part| part.nfc().collect()),
+            self.respelled(text, |part| part.nfd().collect()),
+        ];
         let other = forms.into_iter().filter(|form| form != text);
         other.map(|form| PathSpec { rest: Path::new(&form).into(), ..self.clone() }).collect()
+    }
+
+    /// `text` in another `form`, but for a glob's classes: decomposed, `[é]` would match `e`, and `[à-ü]` is no range.
+    fn respelled(&self, text: &str, form: fn(&str) -> String) -> String {
+        static PARTS: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?s)(\[[!^]?.[^\]]*\])|(?:\\.|[^\[])+").expect("a valid pattern")
+        });
+        if !self.is_glob() {
+            return form(text);
+        }
+        let part = |found: &Captures| match found.get(1) {
+            Some(class) => class.as_str().into(),
+            None => form(&found[0]),
+        };
+        PARTS.replace_all(text, part).into()
     }
 
     /// The path that it names in one call.

@@ -1,5 +1,6 @@
 //! Policies that load, and do not say what was meant.
 
+use rustix::process::{Pid, Signal};
 use serde_json::json;
 
 use super::*;
@@ -248,6 +249,23 @@ fn a_restriction_holds_in_both_normal_forms() {
 }
 
 #[test]
+fn the_other_normal_form_restricts_nothing_else() {
+    // Decomposed, this name is longer than a file's can be.
+    let long = "\u{d55c}".repeat(40);
+    let supervisor = Supervisor::with_sandbox(&format!(
+        "filesystem: {{ deniedPaths: ['**/*[\u{c0}-\u{ff}]*.key', '**/caf[\u{e9}\u{e8}]', '**/\u{fc}[0-9]', '${{workspace}}/{long}'],
+           readOnlyPaths: ['${{workspace}}/a{long}'] }}"
+    ));
+    for name in ["cafe", "u\u{308}1", &long, &format!("a{long}")] {
+        supervisor.scratch.write(&format!("workspace/{name}"), "content");
+    }
+    assert_eq!(supervisor.sh("cat cafe").assert_clean().stdout(), "content");
+    supervisor.sh("cat u\u{308}1").assert_rule("filesystem.denied");
+    supervisor.sh(&format!("cat {long}")).assert_rule("filesystem.denied");
+    supervisor.sh(&format!("echo >a{long}")).assert_rule("filesystem.readOnly");
+}
+
+#[test]
 fn the_log_and_status_have_the_warnings_of_the_policy_in_force() {
     let supervisor = Supervisor::start("{ audit: { retention: 90 } }");
     let warnings = supervisor.status()["warnings"].take();
@@ -293,4 +311,7 @@ fn a_folder_that_hangs_under_the_review_does_not_keep_the_supervisor_from_servin
     let warnings = supervisor.status()["warnings"].take();
     assert!(warnings[0].as_str().unwrap().contains("not been reviewed yet"), "{warnings}");
     supervisor.sh("true").assert_clean();
+    // strace would hold the supervisor's last thread until the delay is over.
+    let strace = status_field(supervisor.pid(), "TracerPid").unwrap().parse().unwrap();
+    rustix::process::kill_process(Pid::from_raw(strace).unwrap(), Signal::KILL).unwrap();
 }
