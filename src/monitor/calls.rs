@@ -101,15 +101,6 @@ pub fn trapped_calls() -> Vec<Trapped> {
         (SYS_fchmod, vec![Test::HasAny(1, SET_ID)]),
         (SYS_utimensat, vec![Test::NotNull(1)]),
         (SYS_ftruncate, vec![Test::PastFileSize(1)]),
-        // A filter cannot add the offset to the length.
-        (
-            SYS_fallocate,
-            vec![
-                Test::NotNull(2),
-                Test::PastFileSize(3),
-                Test::HasAny(1, FALLOC_FL_INSERT_RANGE as u32),
-            ],
-        ),
     ];
     let mut always = vec![
         SYS_mkdirat,
@@ -128,7 +119,7 @@ pub fn trapped_calls() -> Vec<Trapped> {
         SYS_lsetxattr,
         SYS_removexattr,
     ]);
-    always.extend([SYS_lremovexattr, RENAMEAT, SYS_bind, SYS_ioctl]);
+    always.extend([SYS_lremovexattr, RENAMEAT, SYS_bind, SYS_ioctl, SYS_fallocate]);
     #[cfg(target_arch = "x86_64")]
     {
         calls.push((SYS_open, writing(1)));

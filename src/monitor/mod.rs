@@ -37,6 +37,7 @@ pub use tripwire::Tripwire;
 pub use watch::{Watch, Watcher};
 pub use written::file_size_violation;
 
+use self::allocation::Pace;
 use self::calls::decode;
 use self::deletes::Deletes;
 use self::sockets::Sockets;
@@ -99,6 +100,7 @@ pub struct Monitor {
     sockets: Sockets,
     deletes: Deletes,
     written: Written,
+    pace: Pace,
     /// The tool is one of Paddock's own.
     builtin: bool,
 }
@@ -110,7 +112,8 @@ impl Monitor {
     pub fn new(scene: Arc<Scene>, plan: Arc<Plan>, sockets: Sockets, builtin: bool) -> Monitor {
         // A built-in tool reports the size limit itself, and may write a file of exactly that size.
         let written = Written::new(plan.quotas.file_size.filter(|_| !builtin));
-        Monitor { scene, plan, sockets, deletes: Deletes::new(), written, builtin }
+        let (deletes, pace) = (Deletes::new(), Pace::default());
+        Monitor { scene, plan, sockets, deletes, written, pace, builtin }
     }
 
     /// Reports the trap if it is a denial, and says how it goes on. Its thread is taken to be waiting throughout.

@@ -109,6 +109,32 @@ fn file_size_holds_for_blocks_past_a_files_end() {
     supervisor.sh("echo content >g; fallocate -p -l 8M g").assert_clean();
 }
 
+fn in_session(supervisor: &Supervisor, line: &str) -> Answer {
+    let call = with(supervisor.in_workspace(shell(line)), json!({ "sessionKey": "s" }));
+    supervisor.connect().call(call)
+}
+
+#[test]
+fn a_preallocation_larger_than_a_sessions_disk_is_refused() {
+    let supervisor = limited("maxSessionDisk: '1MB'");
+    let sh = |line| in_session(&supervisor, line);
+    sh("touch /tmp/f; fallocate -n -l 64M /tmp/f")
+        .assert_violation("resources.maxSessionDisk", "/tmp/f");
+    assert_eq!(sh("stat -c %b /tmp/f").assert_clean().stdout(), "0\n");
+    sh("fallocate -l 512K /tmp/f && fallocate -l 8M a && fallocate -l 8M b").assert_clean();
+}
+
+#[test]
+fn many_preallocations_do_not_outrun_a_sessions_disk_limit() {
+    let supervisor = limited("maxSessionDisk: '1MB'");
+    let script = "import os
+for file in [open(f'/tmp/{n}', 'w') for n in range(100)]: os.posix_fallocate(file.fileno(), 0, 1 << 20)";
+    in_session(&supervisor, &format!("python3 -c \"{script}\""))
+        .assert_rule("resources.maxSessionDisk");
+    let filled = in_session(&supervisor, "find /tmp -size 1024k | wc -l");
+    assert!(filled.stdout().trim().parse::<u32>().unwrap() < 50, "{}", filled.0);
+}
+
 /// Fills loopback connections that nobody reads, with 160 MB at most, and holds them for a while.
 const FILL_SOCKETS: &str = "
 import socket, sys, time
