@@ -44,7 +44,8 @@ socket.gethostbyname('web.test'); print(get(other), end='!\n')";
     kill(Pid::from_raw(first), Signal::SIGKILL).unwrap();
     wait_until("there is a new worker", || worker(&paddock).is_some_and(|pid| pid != first));
 
-    let tracer = Tracer::fail(&paddock, "clone,clone3", &[], "EAGAIN");
+    // The first new thread makes the resolver's socket. The second would take the names over.
+    let tracer = Tracer::fail(&paddock, "clone,clone3", &[], "EAGAIN:when=2");
     client.input(&id, "\n");
     assert_eq!(client.read_until(&id, ".\n"), "ENETDOWN.\n");
     drop(tracer);
