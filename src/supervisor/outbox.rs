@@ -48,8 +48,8 @@ impl Line {
 
     /// For a reply that holds much text.
     pub fn packed(reply: &impl Serialize) -> Line {
-        let bytes = packed::pack(reply);
-        Line { size: packed::unpacked_size(&bytes) + 1, bytes, packed: true, _charged: None }
+        let (bytes, size) = packed::pack(reply);
+        Line { size: size + 1, bytes, packed: true, _charged: None }
     }
 
     /// `json` ends with its newline.

@@ -12,12 +12,26 @@ const QUOTE: u8 = 0xfd;
 const BACKSLASH: u8 = 0xfe;
 const REPLACEMENT: u8 = 0xff;
 
-pub fn pack(value: &impl Serialize) -> Vec<u8> {
+/// The packed bytes, and how many [`unpack`] makes of them.
+pub fn pack(value: &impl Serialize) -> (Vec<u8>, usize) {
     let mut packed = Vec::new();
-    let written = value.serialize(&mut Serializer::with_formatter(&mut packed, Packer));
-    written.expect("replies have only text keys");
+    let serialized = value.serialize(&mut Serializer::with_formatter(&mut packed, Packer));
+    serialized.expect("replies have only text keys");
+    let sizes: [usize; 256] = std::array::from_fn(|byte| {
+        let mut json = Vec::new();
+        unpack(&[byte as u8], &mut json);
+        json.len()
+    });
+    let (bytes, mut read, mut kept, mut size) = (&mut packed[..], 0, 0, 0);
+    while read < bytes.len() {
+        let replaced = bytes[read] == 0xef && bytes[read + 1] == 0xbf && bytes[read + 2] == 0xbd;
+        bytes[kept] = if replaced { REPLACEMENT } else { bytes[read] };
+        size += sizes[bytes[kept] as usize];
+        (read, kept) = (read + if replaced { 3 } else { 1 }, kept + 1);
+    }
+    packed.truncate(kept);
     packed.shrink_to_fit();
-    packed
+    (packed, size)
 }
 
 /// Adds the JSON for any stretch of what [`pack`] gave.
@@ -41,32 +55,9 @@ pub fn unpack(mut packed: &[u8], json: &mut Vec<u8>) {
     json.extend_from_slice(packed);
 }
 
-/// How many bytes [`unpack`] makes of all of `packed`.
-pub fn unpacked_size(packed: &[u8]) -> usize {
-    let sizes: [usize; 256] = std::array::from_fn(|byte| {
-        let mut json = Vec::new();
-        unpack(&[byte as u8], &mut json);
-        json.len()
-    });
-    packed.iter().map(|&byte| sizes[usize::from(byte)]).sum()
-}
-
 struct Packer;
 
 impl Formatter for Packer {
-    fn write_string_fragment<W>(&mut self, out: &mut W, text: &str) -> io::Result<()>
-    where
-        W: ?Sized + Write,
-    {
-        for (index, part) in text.split('\u{fffd}').enumerate() {
-            if index > 0 {
-                out.write_all(&[REPLACEMENT])?;
-            }
-            out.write_all(part.as_bytes())?;
-        }
-        Ok(())
-    }
-
     fn write_char_escape<W>(&mut self, out: &mut W, escape: CharEscape) -> io::Result<()>
     where
         W: ?Sized + Write,
@@ -103,9 +94,9 @@ mod tests {
             piece in 1..40_usize,
         ) {
             let text = [String::from_utf8_lossy(&bytes)];
-            let (packed, mut json) = (pack(&text), Vec::new());
+            let ((packed, size), mut json) = (pack(&text), Vec::new());
             packed.chunks(piece).for_each(|chunk| unpack(chunk, &mut json));
-            prop_assert_eq!(unpacked_size(&packed), json.len());
+            prop_assert_eq!(size, json.len());
             prop_assert_eq!(json, serde_json::to_vec(&text).unwrap());
             prop_assert!(packed.len() <= bytes.len() + r#"[""]"#.len());
         }

@@ -1,15 +1,16 @@
 //! A file system that stops answering.
 
 use std::fs;
+use std::os::fd::OwnedFd;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::*;
 
 /// A supervisor that has `source/` mounted at `workspace/` through bindfs.
 struct Mounted {
-    bindfs: Pid,
+    bindfs: OwnedFd,
+    pid: i32,
     supervisor: Supervisor,
 }
 
@@ -26,14 +27,15 @@ impl Mounted {
         );
         let supervisor =
             Supervisor::start_in(scratch, policy, &["unshare", "-m", "sh", "-ec", &mount, "sh"]);
-        let bindfs = supervisor.scratch.read("bindfs.pid").unwrap().trim().parse().unwrap();
-        Mounted { bindfs: Pid::from_raw(bindfs), supervisor }
+        let pid = supervisor.scratch.read("bindfs.pid").unwrap().trim().parse().unwrap();
+        let bindfs = pidfd_open(Pid::from_raw(pid).unwrap(), PidfdFlags::empty()).unwrap();
+        Mounted { bindfs, pid, supervisor }
     }
 
     fn hang(&self) {
-        kill(self.bindfs, Signal::SIGSTOP).unwrap();
+        pidfd_send_signal(&self.bindfs, Signal::STOP).unwrap();
         wait_until("bindfs has stopped", || {
-            let threads = fs::read_dir(format!("/proc/{}/task", self.bindfs)).unwrap();
+            let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).unwrap();
             let stat =
                 |thread: fs::DirEntry| fs::read_to_string(thread.path().join("stat")).unwrap();
             threads.flatten().map(stat).all(|stat| stat.contains(") T "))
@@ -47,7 +49,8 @@ impl Mounted {
 
 impl Drop for Mounted {
     fn drop(&mut self) {
-        kill(self.bindfs, Signal::SIGKILL).unwrap();
+        // It has gone already if the supervisor has.
+        pidfd_send_signal(&self.bindfs, Signal::KILL).ok();
     }
 }
 
@@ -68,7 +71,7 @@ fn a_hung_workspace_fails_its_own_calls_by_name_until_it_answers_again() {
         assert!(message.contains("workspace: its file system has not answered"), "{message}");
     }
     gateway.call(as_one("true", json!({}))).assert_clean();
-    kill(mounted.bindfs, Signal::SIGCONT).unwrap();
+    pidfd_send_signal(&mounted.bindfs, Signal::CONT).unwrap();
     wait_until("the workspace works", || {
         gateway.call(mounted.call("true", json!({})))["success"] == true
     });

@@ -40,15 +40,10 @@ fn results_that_wait_for_their_reader_take_no_more_memory_than_their_output() {
     const SIZE: usize = 10_000_000;
     let supervisor = Supervisor::start(&two_agents("", ""));
     let mut deaf = supervisor.connect();
-    // In JSON these take six, three and two bytes each.
-    let kinds = [(r"\0", '\0'), (r"\377", '\u{fffd}'), ("\"", '"')];
-    let calls: Vec<_> = (0..12)
-        .map(|n| {
-            let (byte, shown) = kinds[n % 3];
-            let line = format!("head -c {SIZE} /dev/zero | tr '\\0' '{byte}'");
-            (deaf.start(as_one(&line, json!({}))), shown)
-        })
-        .collect();
+    // In JSON these take six, six, three and two bytes each.
+    for byte in [r"\0", r"\0", r"\377", "\""].repeat(3) {
+        deaf.start(as_one(&format!("head -c {SIZE} /dev/zero | tr '\\0' '{byte}'"), json!({})));
+    }
     let ends =
         || audit_records(&supervisor).iter().filter(|record| record["event"] == "end").count();
     wait_until("the first result waits", || ends() > 0);
@@ -57,11 +52,17 @@ fn results_that_wait_for_their_reader_take_no_more_memory_than_their_output() {
         wait_until("the next result waits", || ends() >= count);
     }
     wait_until("every result waits", || supervisor.status()["running"] == 0);
+    assert!(!supervisor.log().contains("disconnecting"));
     let peak = supervisor.megabytes("VmHWM");
     assert!(peak < 256, "{peak} MB");
-    let first = deaf.expect("tool-result");
-    let shown = calls.iter().find(|call| first["toolCallId"] == call.0).unwrap().1;
-    assert!(first["output"]["stdout"] == shown.to_string().repeat(SIZE));
+}
+
+#[test]
+fn a_large_result_arrives_whole_whatever_it_needs_escaped() {
+    let supervisor = Supervisor::start("{}");
+    let bytes: Vec<u8> = (0..=255).chain("沙箱".bytes()).cycle().take(600_000).collect();
+    supervisor.scratch.write("workspace/bytes", &bytes);
+    assert!(supervisor.sh("cat bytes").assert_clean().stdout() == String::from_utf8_lossy(&bytes));
 }
 
 #[test]
