@@ -22,7 +22,7 @@ use crate::audit::{Audit, PolicyCause};
 use crate::policy::{Policy, Who};
 use crate::sandbox::Sandboxes;
 use crate::state::State;
-use crate::sys::readiness;
+use crate::sys::{allocator, readiness};
 
 /// How long a shutdown waits for cancelled calls to end.
 const CALLS_GRACE: Duration = Duration::from_secs(20);
@@ -48,6 +48,7 @@ pub fn serve(mut options: Options) -> Result<(), Error> {
     getrlimit(Resource::RLIMIT_NOFILE)
         .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most))
         .map_err(|errno| Error::System("raise the limit on descriptors", errno.into()))?;
+    allocator::return_large_blocks();
     listener::check_vacant(&options.socket)?;
     let state = State::open(&options.state_dir)?;
     let audit = Audit::open(state.path(), policy.settings.audit)?;

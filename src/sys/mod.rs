@@ -1,6 +1,7 @@
 //! Thin safe wrappers around system calls: the only home of `unsafe`.
 #![allow(unsafe_code)]
 
+pub(crate) mod allocator;
 pub mod entry;
 pub mod fork;
 pub mod inherited;
