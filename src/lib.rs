@@ -11,6 +11,7 @@ pub mod metrics;
 pub mod monitor;
 pub mod operator;
 pub mod policy;
+mod process;
 mod progress;
 pub mod protocol;
 pub mod sandbox;

@@ -10,15 +10,15 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::JoinHandle;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{Shutdown, shutdown};
 
 use super::process::PATIENCE;
-use super::wire::{self, Event, Order, Setup, Transport, Verdict};
+use super::wire::{Event, Order, Setup, Transport, Verdict};
 use super::{Egress, limits};
 use crate::policy::network::{Name, NetworkPlan};
+use crate::process::Channel;
 use crate::protocol::{Contact, Violation};
 
 /// Takes a call's violations.
@@ -50,7 +50,7 @@ impl History {
 
 /// A call that a worker serves. Dropping it resets the call's connections.
 pub struct Link {
-    channel: Arc<OwnedFd>,
+    channel: Arc<Channel>,
     verdicts: Receiver<Verdict>,
     reader: Option<JoinHandle<History>>,
 }
@@ -70,7 +70,7 @@ impl Link {
             names: history.names.clone(),
         })?)?;
         setup.rewind()?;
-        let (ours, theirs) = wire::pair()?;
+        let (ours, theirs) = Channel::pair()?;
         set_socket_timeout(&ours, Timeout::Send, Some(PATIENCE))?;
         egress.attach([theirs.as_fd(), resolver.as_fd(), setup.as_fd()])?;
 
@@ -84,12 +84,12 @@ impl Link {
 
     /// Whether the worker is gone, and the call's listeners with it.
     pub fn is_broken(&self) -> bool {
-        hung_up(&self.channel)
+        self.channel.is_hung_up()
     }
 
     /// Asks about an attempt on `to`. A refusal has been reported when this returns.
     pub fn ask(&self, to: SocketAddr, transport: Transport) -> io::Result<Verdict> {
-        wire::send(&self.channel, &Order::Ask(to, transport), &[])?;
+        self.channel.send(&Order::Ask(to, transport), &[])?;
         self.verdicts.recv_timeout(PATIENCE).map_err(|_| {
             self.cut();
             io::Error::other("the egress worker did not answer")
@@ -98,12 +98,12 @@ impl Link {
 
     /// Gives the worker the socket that listens on `at`.
     pub fn listen(&self, at: SocketAddr, listener: OwnedFd) -> io::Result<()> {
-        wire::send(&self.channel, &Order::Listen(at), &[listener.as_fd()])
+        self.channel.send(&Order::Listen(at), &[listener.as_fd()])
     }
 
     /// Lets the worker deliver what the tool sent, and waits for its last reports.
     pub fn finish(mut self) -> History {
-        if wire::send(&self.channel, &Order::Finish, &[]).is_ok() {
+        if self.channel.send(&Order::Finish, &[]).is_ok() {
             // No verdict is due, so this ends when the reader does.
             self.verdicts.recv_timeout(limits::DRAIN + PATIENCE).ok();
         }
@@ -123,12 +123,12 @@ impl Drop for Link {
 }
 
 fn read(
-    channel: &OwnedFd,
+    channel: &Channel,
     mut history: History,
     answer: &SyncSender<Verdict>,
     report: &Report,
 ) -> History {
-    while let Ok(Some((event, _))) = wire::receive(channel) {
+    while let Ok(Some((event, _))) = channel.receive_short() {
         match event {
             Event::Verdict(verdict) if answer.try_send(verdict).is_ok() => {}
             Event::Named(name) if history.names.len() < limits::NAMES => history.names.push(name),
@@ -139,10 +139,4 @@ fn read(
     }
     shutdown(channel, Shutdown::Both).ok();
     history
-}
-
-/// Whether the other end of `socket` is closed.
-pub(super) fn hung_up(socket: &OwnedFd) -> bool {
-    let mut watched = [PollFd::new(socket, PollFlags::empty())];
-    poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
 }

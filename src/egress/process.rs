@@ -1,15 +1,16 @@
 //! Keeping a worker alive, from the supervisor's side.
 
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, Stdio};
+use std::os::fd::BorrowedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Child;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
 use super::{WORKER_COMMAND, wire};
+use crate::process::{Channel, helper};
 use crate::sync::lock;
 
 /// A worker that takes longer than this over a message is not working.
@@ -24,7 +25,7 @@ pub struct Egress {
 
 /// The socket that is the worker's stdin.
 #[derive(Default)]
-struct Worker(Mutex<Option<OwnedFd>>);
+struct Worker(Mutex<Option<Channel>>);
 
 impl Egress {
     /// Starts no process yet.
@@ -35,37 +36,35 @@ impl Egress {
     /// Hands a new call to the worker, starting one if none is alive.
     pub(super) fn attach(&self, descriptors: [BorrowedFd; 3]) -> io::Result<()> {
         let mut control = self.worker.control();
-        match control.as_ref().map(|control| wire::send(control, &wire::Attach, &descriptors)) {
+        match control.as_ref().map(|control| control.send(&wire::Attach, &descriptors)) {
             Some(Ok(())) => Ok(()),
             Some(Err(error)) if !is_gone(&error) => Err(error),
-            _ => wire::send(control.insert(self.worker.spawn()?), &wire::Attach, &descriptors),
+            _ => control.insert(self.worker.spawn()?).send(&wire::Attach, &descriptors),
         }
     }
 }
 
 impl Worker {
-    fn control(&self) -> MutexGuard<'_, Option<OwnedFd>> {
+    fn control(&self) -> MutexGuard<'_, Option<Channel>> {
         lock(&self.0)
     }
 
-    fn spawn(self: &Arc<Self>) -> io::Result<OwnedFd> {
-        let (ours, theirs) = wire::pair()?;
+    fn spawn(self: &Arc<Self>) -> io::Result<Channel> {
+        let (ours, theirs) = Channel::pair()?;
         set_socket_timeout(&ours, Timeout::Send, Some(PATIENCE))?;
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("paddockd").arg(WORKER_COMMAND).current_dir("/").process_group(0);
         // With no search domains, the name that was checked is the only one looked up.
-        command.env_clear().env("LOCALDOMAIN", ".");
-        let child = command.stdin(theirs).stdout(Stdio::null()).spawn()?;
+        let child =
+            helper(WORKER_COMMAND, theirs).current_dir("/").env("LOCALDOMAIN", ".").spawn()?;
         let worker = Arc::downgrade(self);
         std::thread::Builder::new()
-            .name("egress-keeper".into())
-            .spawn(move || keep(child, &worker))?;
+            .name("egress-reaper".into())
+            .spawn(move || reap(child, &worker))?;
         Ok(ours)
     }
 }
 
 /// Reaps the worker. One that was killed is replaced; one that gave up by itself is tried again by the next call.
-fn keep(mut child: Child, worker: &Weak<Worker>) {
+fn reap(mut child: Child, worker: &Weak<Worker>) {
     let Some(status) = child.wait().ok().filter(|status| !status.success()) else { return };
     tracing::warn!(
         "the egress worker ended ({status}); the connections that it carried were reset"
@@ -76,7 +75,7 @@ fn keep(mut child: Child, worker: &Weak<Worker>) {
     std::thread::sleep(RESTART_DELAY);
     let Some(worker) = worker.upgrade() else { return };
     let mut control = worker.control();
-    if control.as_ref().is_none_or(super::link::hung_up) {
+    if control.as_ref().is_none_or(Channel::is_hung_up) {
         let started = worker.spawn();
         *control = started
             .inspect_err(|error| tracing::error!("cannot restart the egress worker: {error}"))

@@ -1,23 +1,12 @@
-//! What the supervisor and the worker say to each other: one JSON value a packet, with descriptors.
+//! What the supervisor and the worker say to each other. Each message fits one packet.
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
 use std::net::SocketAddr;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
-use rustix::net::{
-    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
-};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::policy::network::{Name, NetworkPlan};
 use crate::protocol::{Contact, Violation};
-
-const MAX_PACKET: usize = 8 << 10;
-const MAX_DESCRIPTORS: usize = 3;
 
 /// A new call, on the worker's stdin. It comes with the call's channel, its resolver socket and a file with a [`Setup`].
 #[derive(Serialize, Deserialize)]
@@ -69,57 +58,4 @@ pub enum Verdict {
     Local,
     /// It fails with this errno.
     Fail(i32),
-}
-
-/// Two connected ends.
-pub fn pair() -> io::Result<(OwnedFd, OwnedFd)> {
-    Ok(rustix::net::socketpair(
-        AddressFamily::UNIX,
-        SocketType::SEQPACKET,
-        SocketFlags::CLOEXEC,
-        None,
-    )?)
-}
-
-pub fn send(
-    socket: impl AsFd,
-    message: &impl Serialize,
-    descriptors: &[BorrowedFd],
-) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    if !descriptors.is_empty() {
-        control.push(SendAncillaryMessage::ScmRights(descriptors));
-    }
-    let packet = serde_json::to_vec(message)?;
-    let data = [IoSlice::new(&packet)];
-    rustix::io::retry_on_intr(|| {
-        rustix::net::sendmsg(&socket, &data, &mut control, SendFlags::NOSIGNAL)
-    })?;
-    Ok(())
-}
-
-/// The next message and its descriptors, or None once the other end is closed.
-pub fn receive<T: DeserializeOwned>(socket: impl AsFd) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let mut packet = [0; MAX_PACKET];
-    let received = rustix::io::retry_on_intr(|| {
-        rustix::net::recvmsg(
-            &socket,
-            &mut [IoSliceMut::new(&mut packet)],
-            &mut control,
-            RecvFlags::CMSG_CLOEXEC,
-        )
-    })?;
-    let mut descriptors = Vec::new();
-    for message in control.drain() {
-        if let RecvAncillaryMessage::ScmRights(rights) = message {
-            descriptors.extend(rights);
-        }
-    }
-    match &packet[..received.bytes] {
-        [] => Ok(None),
-        packet => Ok(Some((serde_json::from_slice(packet)?, descriptors))),
-    }
 }

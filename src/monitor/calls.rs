@@ -139,7 +139,7 @@ pub fn trapped_calls() -> Vec<Trapped> {
     calls.extend(
         sockets::TRAPPED_WITH_ADDRESS.iter().map(|&(nr, arg)| (nr, vec![Test::NotNull(arg)])),
     );
-    calls.push((SYS_sendmsg, vec![Test::IsNot(2, sockets::UNTRAPPED_SEND.bits())]));
+    calls.push((SYS_sendmsg, vec![Test::IsNot(2, crate::process::UNTRAPPED_SEND.bits())]));
     calls.extend(forbidden::trapped());
     calls
 }

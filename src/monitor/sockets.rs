@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use nix::errno::Errno;
 use rustix::net::sockopt::{socket_domain, socket_type};
-use rustix::net::{AddressFamily, SendFlags, SocketType};
+use rustix::net::{AddressFamily, SocketType};
 
 use super::addresses::address_argument;
 use super::caller::Caller;
@@ -26,9 +26,6 @@ use crate::sys::notify::Trap;
 /// The calls that [`Sockets::on_call`] needs, besides each permitted `socket` of family INET, INET6 or NETLINK.
 pub const TRAPPED: &[i64] =
     &[libc::SYS_connect, libc::SYS_listen, libc::SYS_bind, libc::SYS_sendmmsg];
-/// `sendmsg` is needed too, unless it has exactly these flags: a tool process sends its listener with them, before
-/// anybody can answer. A program that does the same loses only the name of its refusal.
-pub const UNTRAPPED_SEND: SendFlags = SendFlags::NOSIGNAL.union(SendFlags::CONFIRM);
 /// Calls that it needs only when the argument at this index is not zero.
 pub const TRAPPED_WITH_ADDRESS: &[(i64, u8)] = &[(libc::SYS_sendto, 4)];
 

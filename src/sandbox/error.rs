@@ -24,6 +24,7 @@ pub enum Error {
 
 /// The remedy for a step that has none of its own.
 pub(super) const DOCTOR: &str = "run `paddockd doctor`";
+pub(super) const PRIVILEGES: &str = "Paddock needs CAP_SETUID, CAP_SETGID and CAP_SETPCAP, and supervisor.uidRange mapped in its user namespace";
 pub(super) const SHORTAGE: &str = "try again, or raise the supervisor's limits";
 
 impl Error {

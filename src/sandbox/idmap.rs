@@ -7,9 +7,9 @@ use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
 
 use super::Owner;
-use super::channel::Channel;
 use super::message::Spawn;
 use super::spawner::Spawner;
+use crate::process::Channel;
 use crate::sync::lock;
 
 pub(super) const REMEDY: &str =

@@ -13,15 +13,15 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{PidfdFlags, WaitOptions, getpid, pidfd_open, wait};
 
 use super::assemble::{Parts, SCRATCH, assemble, enter_view, open};
-use super::channel::Channel;
-use super::error::Step;
+use super::error::{PRIVILEGES, Step};
 use super::landlock::Rules;
 use super::message::{Blueprint, News, Order};
 use super::nscd::Nscd;
 use super::spawner::{Inheritance, NAMESPACE_REMEDY};
-use super::{Error, Exit, errand, identity, tool};
+use super::{Error, Exit, Owner, errand, tool};
 use crate::absence::is_shortage;
 use crate::policy::plan::USER;
+use crate::process::{Channel, privileges};
 use crate::sys::fork;
 
 struct Init<'a> {
@@ -71,7 +71,9 @@ fn build<'a>(
     enter_view()?;
     prefer_for_oom_kill(parts.tripwire.as_fd()).step("set the tool's OOM score")?;
     drop(parts);
-    identity::become_user(blueprint.user)?;
+    let Owner { uid, gid } = blueprint.user;
+    privileges::become_confined_user(uid, gid)
+        .step_or(format_args!("become uid {uid}"), PRIVILEGES)?;
 
     let child_ended = SigSet::from(Signal::SIGCHLD);
     fork::reap_automatically(false)

@@ -12,7 +12,6 @@ use tokio::sync::oneshot;
 
 use super::call::Call;
 use super::cgroup::Cgroup;
-use super::channel::Channel;
 use super::counters::Counters;
 use super::error::{DOCTOR, Step};
 use super::mailbox::{Letter, Mailbox};
@@ -22,6 +21,7 @@ use super::shell::Shell;
 use super::stdio::Stdio;
 use super::{Error, Owner, Shared, Spec, quota};
 use crate::monitor::{Tripwire, Watch};
+use crate::process::Channel;
 use crate::sys::notify::Listener;
 
 /// How long a spare waits for a call. It holds its grants open, which keeps their file systems from being unmounted.

@@ -4,14 +4,13 @@ use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use caps::{CapSet, Capability};
+use caps::CapSet;
 use nix::errno::Errno;
 use rustix::mount::MountAttrFlags;
 
 use super::assemble::{HARMLESS, copy_tree, new_mount};
 use super::cgroup::Cgroup;
 use super::cgroup_base::CgroupBase;
-use super::channel::Channel;
 use super::error::Step;
 use super::idmap::{self, Idmaps};
 use super::landlock::{self, Rules};
@@ -20,6 +19,8 @@ use super::seccomp::Filters;
 use super::spawner::{NAMESPACE_REMEDY, NAMESPACES, Spawner};
 use super::{Error, Owner, SPAWNER_COMMAND};
 use crate::policy::plan::Quotas;
+use crate::process::Channel;
+use crate::process::privileges::NEEDED;
 use crate::sys::mount::restrict_tree;
 use crate::sys::notify::Trap;
 
@@ -31,20 +32,6 @@ pub struct Probe {
     /// What was found (`ABI 6`, `v2`), or the cause and the remedy.
     pub result: Result<String, (String, String)>,
 }
-
-const NEEDED: [Capability; 11] = [
-    Capability::CAP_SYS_ADMIN,
-    Capability::CAP_SETUID,
-    Capability::CAP_SETGID,
-    Capability::CAP_SETPCAP,
-    Capability::CAP_CHOWN,
-    Capability::CAP_DAC_OVERRIDE,
-    Capability::CAP_FOWNER,
-    Capability::CAP_KILL,
-    Capability::CAP_SYS_PTRACE,
-    Capability::CAP_NET_ADMIN,
-    Capability::CAP_NET_BIND_SERVICE,
-];
 
 /// Tries each layer.
 pub fn probe() -> Vec<Probe> {

@@ -3,12 +3,12 @@
 use std::os::fd::{AsFd, OwnedFd};
 
 use super::cgroup::Cgroup;
-use super::channel::Channel;
 use super::counters::Counters;
 use super::error::Step;
 use super::materials::mount_tripwire;
 use super::message::Spawn;
 use super::{Error, Shared};
+use crate::process::Channel;
 
 /// An init that waits for its blueprint. It ends when the channel closes, so the fields are in the order of teardown.
 pub(super) struct Shell {

@@ -2,19 +2,19 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::Mutex;
 
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::resource::{Resource, setrlimit};
+use rustix::thread::CapabilitySet;
 
-use super::channel::Channel;
-use super::error::Step;
+use super::error::{PRIVILEGES, Step};
 use super::message::{News, Spawn};
 use super::seccomp::Filters;
-use super::{Error, SPAWNER_COMMAND, assemble, identity, init};
+use super::{Error, SPAWNER_COMMAND, assemble, init};
+use crate::process::{self, Channel, privileges};
 use crate::sync::lock;
 use crate::sys::fork;
 
@@ -65,17 +65,8 @@ fn end(process: Option<(Child, Channel)>) {
 
 fn start_process() -> Result<(Child, Channel), Error> {
     let (ours, theirs) = Channel::pair().step("start the spawner")?;
-    let stdin = theirs.as_fd().try_clone_to_owned().step("start the spawner")?;
-    drop(theirs);
-    let mut command = Command::new("/proc/self/exe");
-    command.arg0("paddockd").arg(SPAWNER_COMMAND).env_clear().process_group(0);
-    let child = command
-        .stdin(stdin)
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()
-        .step("start the spawner")?;
-    drop(command);
+    let child = process::helper(SPAWNER_COMMAND, theirs).stderr(Stdio::null()).spawn();
+    let child = child.step("start the spawner")?;
     let prepared = ours
         .receive::<Result<(), Error>>()
         .step("start the spawner")
@@ -99,7 +90,7 @@ pub fn spawner_main(builtin: fn() -> i32) -> ! {
 }
 
 fn serve(builtin: fn() -> i32) -> io::Result<()> {
-    let channel = Channel::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let channel = Channel::from_stdin()?;
     rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
     let filters = prepare();
     channel.send(&filters.as_ref().map(drop), &[])?;
@@ -131,7 +122,9 @@ fn prepare() -> Result<Filters, Error> {
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     nix::sys::prctl::set_name(c"paddockd").step("name the spawner")?;
     fork::reset_signals().and_then(|()| fork::reap_automatically(true)).step("reset signals")?;
-    identity::drop_bounding_set()?;
+    privileges::bound_to(CapabilitySet::empty())
+        .step_or("empty the capability bounding set", PRIVILEGES)?;
+    privileges::keep_only(privileges::used()).step_or("drop capabilities", PRIVILEGES)?;
     leave_host_mounts().step_or("make a mount namespace", NAMESPACE_REMEDY)?;
     let filters = Filters::compile()?;
     filters.install_allowlist()?;

@@ -9,12 +9,12 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::SigSet;
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
-use super::channel::Channel;
 use super::error::Step;
 use super::landlock::Rules;
 use super::message::{News, Run};
 use super::spawner::Inheritance;
 use super::{Error, Work};
+use crate::process::Channel;
 use crate::protocol::printable;
 use crate::sys::fork;
 

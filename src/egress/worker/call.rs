@@ -22,8 +22,9 @@ use super::relay;
 use super::route::{self, Route, Unroutable};
 use super::traffic::Traffic;
 use crate::egress::limits;
-use crate::egress::wire::{self, Event, Order, Setup, Transport, Verdict};
+use crate::egress::wire::{Event, Order, Setup, Transport, Verdict};
 use crate::policy::network::{Destination, Host, NetworkPlan};
+use crate::process::Channel;
 use crate::protocol::{Rule, Violation};
 use crate::sys::readiness;
 
@@ -37,7 +38,7 @@ pub struct Call {
     pub traffic: Traffic,
     pub connections: Arc<Semaphore>,
     ended: watch::Sender<bool>,
-    channel: AsyncFd<OwnedFd>,
+    channel: AsyncFd<Channel>,
 }
 
 /// Serves one call until it finishes or its channel closes. Every socket of the call is closed then.
@@ -51,7 +52,7 @@ pub async fn serve(descriptors: Vec<OwnedFd>) -> io::Result<()> {
         traffic: Traffic::default(),
         connections: Arc::new(Semaphore::new(limits::CONNECTIONS)),
         ended: watch::Sender::new(false),
-        channel: readiness::watch(channel, Interest::READABLE | Interest::WRITABLE)?,
+        channel: readiness::watch(channel.into(), Interest::READABLE | Interest::WRITABLE)?,
     });
     let mut background = JoinSet::new();
     background.spawn(names::answer_queries(call.clone(), UdpSocket::from_std(resolver.into())?));
@@ -61,7 +62,7 @@ pub async fn serve(descriptors: Vec<OwnedFd>) -> io::Result<()> {
     // Each has been allowed and waits for its listener.
     let mut asked = HashMap::new();
     loop {
-        match call.channel.async_io(Interest::READABLE, |channel| wire::receive(channel)).await? {
+        match call.channel.async_io(Interest::READABLE, Channel::receive_short).await? {
             Some((Order::Ask(at, transport), _)) => {
                 asked.clear();
                 let verdict = call.ask(at, transport).await.map(|opened| asked.insert(at, opened));
@@ -90,10 +91,7 @@ pub async fn serve(descriptors: Vec<OwnedFd>) -> io::Result<()> {
 impl Call {
     /// Tells the supervisor. If that is gone, the call is about to end anyway.
     pub async fn send(&self, event: Event) {
-        self.channel
-            .async_io(Interest::WRITABLE, |channel| wire::send(channel, &event, &[]))
-            .await
-            .ok();
+        self.channel.async_io(Interest::WRITABLE, |channel| channel.send(&event, &[])).await.ok();
     }
 
     pub async fn refuse(&self, violation: Violation) {

@@ -3,21 +3,20 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use caps::CapSet;
 use landlock::{
     ABI, Access, AccessFs, AccessNet, PathBeneath, PathFd, Ruleset, RulesetAttr,
     RulesetCreatedAttr, RulesetStatus, Scope,
 };
-use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::unistd::{Gid, Uid, setgroups, setresgid, setresuid};
+use rustix::thread::CapabilitySet;
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule,
 };
 
 use crate::egress::WORKER_ID;
+use crate::process::privileges;
 
 /// For a container whose user namespace does not map [`WORKER_ID`].
 const NOBODY: u32 = 65_534;
@@ -52,24 +51,14 @@ fn set_limits() -> Step {
 }
 
 fn drop_privileges() -> Step {
-    if caps::has_cap(None, CapSet::Effective, caps::Capability::CAP_SETPCAP)? {
-        caps::clear(None, CapSet::Bounding)?;
+    if privileges::can_bound() {
+        privileges::bound_to(CapabilitySet::empty())?;
     }
-    let assume = |id| {
-        let (user, group) = (Uid::from_raw(id), Gid::from_raw(id));
-        setresgid(group, group, group).and_then(|()| setresuid(user, user, user))
-    };
-    setgroups(&[])?;
-    assume(WORKER_ID)
-        .or_else(|errno| if errno == Errno::EINVAL { assume(NOBODY) } else { Err(errno) })?;
-    for set in [CapSet::Ambient, CapSet::Inheritable, CapSet::Effective, CapSet::Permitted] {
-        caps::clear(None, set)?;
-    }
-    prctl::set_no_new_privs()?;
-    prctl::set_dumpable(false)?;
-    match nix::unistd::setuid(Uid::from_raw(0)) {
-        Ok(()) => Err("it could become root again".into()),
-        Err(_) => Ok(()),
+    match privileges::become_confined_user(WORKER_ID, WORKER_ID) {
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {
+            Ok(privileges::become_confined_user(NOBODY, NOBODY)?)
+        }
+        became => Ok(became?),
     }
 }
 

@@ -9,10 +9,9 @@ mod relay;
 mod route;
 mod traffic;
 
-use std::io;
-
 use super::limits;
-use super::wire::{self, Attach};
+use super::wire::Attach;
+use crate::process::Channel;
 
 /// The most threads that relay at once.
 const THREADS: usize = 4;
@@ -31,6 +30,7 @@ pub fn worker_main() -> ! {
 
 fn serve() -> Result<(), Box<dyn std::error::Error>> {
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(THREADS));
+    let control = Channel::from_stdin()?;
     confine::confine()?;
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     runtime
@@ -39,7 +39,7 @@ fn serve() -> Result<(), Box<dyn std::error::Error>> {
         .thread_name("paddock-egress");
     // Dropping a runtime would wait for lookups.
     let runtime = std::mem::ManuallyDrop::new(runtime.enable_io().enable_time().build()?);
-    while let Some((Attach, descriptors)) = wire::receive(io::stdin())? {
+    while let Some((Attach, descriptors)) = control.receive_short()? {
         runtime.spawn(async {
             if let Err(error) = call::serve(descriptors).await {
                 crate::log::line(format_args!("egress worker: a call lost its network: {error}"));
