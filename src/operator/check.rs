@@ -2,13 +2,14 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 
-use super::{Error, PolicyOption, say};
+use super::{Error, PolicyOption, filesystems, say};
 use crate::policy::PolicyError;
 use crate::protocol::DEFAULT_POLICY;
 
 pub fn run(option: &PolicyOption) -> Result<(), Error> {
-    let policy = option.load()?;
+    let policy = Arc::new(option.load()?);
     let name = policy.source().name();
     let (mut faults, mut warnings) = policy.review();
     let path = option.config.as_deref().unwrap_or(Path::new(DEFAULT_POLICY));
@@ -21,6 +22,8 @@ pub fn run(option: &PolicyOption) -> Result<(), Error> {
             remedy: "run chmod o-w on it".into(),
         });
     }
+    let mut warnings: Vec<_> = warnings.iter().map(ToString::to_string).collect();
+    warnings.extend(filesystems::review(&policy, None).iter().map(|it| format!("{name}: {it}")));
     for warning in &warnings {
         eprintln!("paddockd: warning: {warning}");
     }

@@ -1,13 +1,14 @@
 //! `paddockd doctor`.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use clap::Args;
 use serde::Serialize;
 use serde_json::json;
 
 use super::rehearsal::Rehearsal;
-use super::{Error, PolicyOption, say, say_json};
+use super::{Error, PolicyOption, filesystems, say, say_json};
 use crate::protocol::{Output, Rule, Tool, ToolCall};
 use crate::sandbox;
 
@@ -40,7 +41,7 @@ struct Check {
 impl Check {
     fn new(name: &'static str, result: Result<String, (String, String)>) -> Check {
         // Without idmapped mounts a tool runs as the workspace's owner. A vendor's older kernel may have all that is needed.
-        let optional = matches!(name, "idmap" | "kernel");
+        let optional = matches!(name, "idmap" | "kernel" | "filesystems");
         match result {
             Ok(detail) => Check { name, ok: true, optional, detail, remedy: None },
             Err((detail, remedy)) => {
@@ -68,6 +69,7 @@ impl Doctor {
         };
         checks.push(Check::new("call", trial_call().map_err(|cause| (cause, remedy.into()))));
         checks.push(Check::new("policy", self.check_policy()));
+        checks.extend(self.check_file_systems());
         let ok = !checks.iter().any(Check::blocks);
         if self.json {
             say_json(&json!({ "ok": ok, "container": in_container(), "checks": checks }))?;
@@ -92,6 +94,21 @@ impl Doctor {
             say("This is a container: docs/container.md lists the privileges to start it with.")?;
         }
         Ok(ok)
+    }
+
+    /// A row for each rule that cannot hold, in the agents' workspaces or else in the current directory.
+    fn check_file_systems(&self) -> Vec<Check> {
+        let Ok(policy) = self.policy.load() else { return Vec::new() };
+        let found = filesystems::review(&Arc::new(policy), std::env::current_dir().ok());
+        if found.is_empty() {
+            return vec![Check::new("filesystems", Ok("none was found to defeat a rule".into()))];
+        }
+        let row = |words: &String| {
+            let (detail, remedy) =
+                words.rsplit_once("; ").unwrap_or((words, "see docs/filesystems.md"));
+            Check::new("filesystems", Err((detail.into(), remedy.into())))
+        };
+        found.iter().map(row).collect()
     }
 
     fn check_policy(&self) -> Result<String, (String, String)> {

@@ -5,6 +5,7 @@ mod check;
 mod doctor;
 mod edit;
 mod explain;
+mod filesystems;
 mod get;
 mod key;
 mod rehearsal;

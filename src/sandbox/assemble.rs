@@ -59,11 +59,14 @@ pub(super) struct Parts {
 }
 
 /// Performs the mounts, and gives Landlock the same list.
+///
+/// It returns those of [`What::Itself`]. While they are open, no new file can take the inode number that the supervisor
+/// watches.
 pub(super) fn assemble(
     blueprint: &Blueprint,
     parts: &mut Parts,
     rules: &mut Rules,
-) -> Result<(), Error> {
+) -> Result<Vec<OwnedFd>, Error> {
     for (fd, place) in [(&parts.tripwire, VIEW), (&parts.scratch, SCRATCH)] {
         move_mount(fd, c"", CWD, place, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)
             .step("attach the view")?;
@@ -78,17 +81,27 @@ pub(super) fn assemble(
     // Every tree is taken first: a later mount may hide the tripwire node that another is a copy of.
     let describe = |mounting: &Mounting| format!("mount {}", mounting.target.to_path().display());
     let trees: Vec<_> = mounts.iter().map(|mounting| take_tree(mounting, parts)).collect();
+    let (root, mut held) = (parts.tripwire.as_fd(), Vec::new());
     for (mounting, tree) in mounts.iter().zip(trees) {
-        let placed = tree
-            .and_then(|tree| place(parts.tripwire.as_fd(), mounting, tree.as_ref()).map(|()| tree));
+        let is_itself = matches!(mounting.what, What::Itself);
+        let tree = if is_itself { read_only_copy(root, mounting).map(Some) } else { tree };
+        let placed = tree.and_then(|tree| place(root, mounting, tree.as_ref()).map(|()| tree));
         let placed = placed.map_err(|error| {
-            Error::unavailable(describe(mounting), error, "if it has just changed, call again")
+            Error::unseen(describe(mounting), error, "if it has just changed, call again")
         });
         if let Some(tree) = placed? {
             rules.allow(tree.as_fd(), mounting.rights, mounting.folder)?;
+            held.extend(is_itself.then_some(tree));
         }
     }
-    Ok(())
+    Ok(held)
+}
+
+/// It keeps the flags and the idmap of the grant that it lies in.
+fn read_only_copy(root: BorrowedFd, mounting: &Mounting) -> io::Result<OwnedFd> {
+    let tree = copy_tree(open(root, &mounting.target.to_path())?.as_fd())?;
+    restrict_tree(tree.as_fd(), MountAttrFlags::MOUNT_ATTR_RDONLY, None)?;
+    Ok(tree)
 }
 
 /// Makes the view the root, and leaves the old root behind.
@@ -103,7 +116,7 @@ pub(super) fn enter_view() -> Result<(), Error> {
 
 fn take_tree(mounting: &Mounting, parts: &mut Parts) -> io::Result<Option<OwnedFd>> {
     Ok(Some(match &mounting.what {
-        What::Link(_) => return Ok(None),
+        What::Link(_) | What::Itself => return Ok(None),
         What::Tree => parts.trees.next().ok_or(Errno::BADF)?,
         What::Proc => new_mount("proc", &[], HARMLESS | MountAttrFlags::MOUNT_ATTR_NOEXEC)?,
         What::Tripwire(path) => copy_tree(open(parts.tripwire.as_fd(), &path.to_path())?.as_fd())?,

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use rustix::fs::FileType;
+
 use super::survey::{Runtime, survey};
 use super::{Error, Place};
 use crate::policy::Plan;
@@ -35,8 +37,8 @@ pub fn explain(
     let path = found.path().map_or_else(|| normalise(path), Path::to_owned);
     let spot = view.locate(&path);
     let deletes = access == Access::Delete && spot.is_writable_grant();
-    let refusal = view
-        .judge(access, &path)
+    let lists = access == Access::Read && found.kind() == Some(FileType::Directory);
+    let refusal = if lists { view.judge(access, &path) } else { view.judge_file(access, &path) }
         .or_else(|| (deletes && files.delete == Delete::Deny).then(Refusal::never_delete));
     let profile = || Layer::Profile(plan.mode.as_str().into());
     let (key, layer) = match (&refusal, spot.entry()) {
@@ -60,7 +62,7 @@ pub fn explain(
     };
     let needs_confirmation = refusal.is_none() && deletes && files.delete == Delete::Confirm;
     Ok(Explanation {
-        violation: refusal.map(|refusal| refusal.violation(access.name(), &path)),
+        violation: refusal.map(|refusal| view.violation(&refusal, access, &path)),
         needs_confirmation,
         key,
         layer,

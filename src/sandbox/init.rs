@@ -29,6 +29,7 @@ struct Init<'a> {
     tool: i32,
     children: SignalFd,
     nscd: Nscd,
+    _held: Vec<OwnedFd>,
 }
 
 pub(super) fn main(channel: &Channel, tasks: &[OwnedFd], inheritance: &Inheritance) -> i32 {
@@ -66,7 +67,7 @@ fn build<'a>(
     let (run, tripwire, scratch) = (Channel::from(next()?), next()?, next()?);
     let mut parts = Parts { tripwire, scratch, trees: fds };
     let mut rules = Rules::new()?;
-    assemble(&blueprint, &mut parts, &mut rules)?;
+    let held = assemble(&blueprint, &mut parts, &mut rules)?;
     let nscd = Nscd::listen(blueprint.user, SCRATCH).step("serve user names")?;
     enter_view()?;
     prefer_for_oom_kill(parts.tripwire.as_fd()).step("set the tool's OOM score")?;
@@ -89,10 +90,10 @@ fn build<'a>(
     let tool =
         if blueprint.builtin { fork::fork(main) } else { fork::vfork(channel.as_fd(), main) };
     let tool = tool.step("start the tool process")?.as_raw();
-    let own: Vec<_> =
-        [channel.as_fd(), children.as_fd()].into_iter().chain(nscd.sockets()).collect();
+    let own = [channel.as_fd(), children.as_fd()].into_iter().chain(nscd.sockets());
+    let own: Vec<_> = own.chain(held.iter().map(AsFd::as_fd)).collect();
     fork::close_all_but(&own).step("close the tool's descriptors")?;
-    Ok(Init { channel, tool, children, nscd })
+    Ok(Init { channel, tool, children, nscd, _held: held })
 }
 
 /// Whatever protection from the OOM killer the supervisor has, a tool has none.

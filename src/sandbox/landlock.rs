@@ -58,6 +58,8 @@ impl Rules {
         let access = match rights {
             Rights::Nothing => return Ok(()),
             Rights::Read => READ,
+            Rights::Delete if !folder => return Ok(()),
+            Rights::Delete => DELETE,
             Rights::Device => DEVICE,
             Rights::Write => READ | WRITE,
             Rights::WriteAndDelete => READ | WRITE | DELETE,

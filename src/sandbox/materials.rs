@@ -77,7 +77,7 @@ fn gather_as(user: Owner, spec: &Spec, shared: &Shared) -> Result<Materials, Set
     let (mut mounts, mut trees, mut terminals) = (Vec::new(), Vec::new(), None);
     for (id, node) in nodes {
         match &node.entry {
-            Some(Entry::Host(source, role)) => {
+            Some(Entry::Host(source, role)) if source.is_open() => {
                 trees.push(host_tree(node, source, role, user, spec, shared)?)
             }
             Some(Entry::Terminals) => {
@@ -128,7 +128,7 @@ fn host_tree(
 ) -> Result<OwnedFd, Setback> {
     let path = node.path.display();
     let tree = copy_tree(source.as_fd())
-        .step_or(format_args!("mount {path}"), NAMESPACE_REMEDY)
+        .map_err(|error| Error::unseen(format_args!("mount {path}"), error, NAMESPACE_REMEDY))
         .map_err(Setback::Failed)?;
     let agent = Owner { uid: spec.uid, gid: spec.uid };
     let (writable, disk) = match *role {
@@ -175,6 +175,7 @@ fn mounting(id: NodeId, node: &Node, spec: &Spec) -> Option<Mounting> {
     let (what, rights) = match node.entry.as_ref()? {
         Entry::Link(target) if create => (What::Link(target.as_path().into()), Rights::Nothing),
         Entry::Link(_) => return None,
+        Entry::Host(source, _) if !source.is_open() => (What::Itself, Rights::Read),
         Entry::Host(_, Role::Grant { writable: true, .. }) => {
             (What::Tree, writable(spec.may_delete))
         }
@@ -188,6 +189,11 @@ fn mounting(id: NodeId, node: &Node, spec: &Spec) -> Option<Mounting> {
         Entry::Proc => (What::Proc, Rights::Device),
         Entry::Skeleton => (What::Tripwire(node.path.as_path().into()), Rights::Nothing),
         Entry::Cover(_) => (What::Tripwire(cover_path(id).as_path().into()), Rights::Nothing),
+    };
+    let rights = match rights {
+        _ if !view.is_delete_only(node) => rights,
+        Rights::WriteAndDelete => Rights::Delete,
+        _ => Rights::Nothing,
     };
     let others = if node.is_writable_grant() { view.nodes() } else { &[] };
     let pinned = others.iter().rev().filter(|other| other.pinned);

@@ -46,7 +46,12 @@ pub(super) struct Mounting {
 #[derive(Serialize, Deserialize)]
 pub(super) enum What {
     Tree,
-    Scratch { name: String, writable: bool },
+    /// What is at the target already, read-only.
+    Itself,
+    Scratch {
+        name: String,
+        writable: bool,
+    },
     Tripwire(RawPath),
     Proc,
     Link(RawPath),
@@ -61,6 +66,8 @@ pub(super) enum Rights {
     Device,
     Write,
     WriteAndDelete,
+    /// Deleting, and the listing that is allowed everywhere.
+    Delete,
 }
 
 /// To init, once the sandbox is built.

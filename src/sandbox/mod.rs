@@ -46,6 +46,7 @@ pub use job::*;
 pub(crate) use launch::Surveyed;
 pub use probe::{Probe, probe};
 pub use spawner::spawner_main;
+pub(crate) use survey::cautions;
 
 use self::error::Step;
 use crate::egress::Egress;

@@ -3,6 +3,7 @@
 //! The sandbox is mounted from this tree, the tripwire serves its bare folders, and every path is judged against it.
 #![forbid(unsafe_code)]
 
+mod caveats;
 mod judge;
 mod raw_path;
 mod resolve;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+pub(crate) use caveats::{DeleteOnly, fold};
 pub use judge::{Access, Refusal};
 pub use raw_path::RawPath;
 pub use resolve::{Found, Resolver, open_plainly};
@@ -31,6 +33,7 @@ pub const ROOT: NodeId = 0;
 #[derive(Clone, Debug, PartialEq)]
 pub struct View {
     nodes: Vec<Node>,
+    caveats: caveats::Caveats,
 }
 
 /// A path that is shown, or that a rule names.
@@ -143,7 +146,10 @@ impl PartialEq for Node {
 
 impl Default for View {
     fn default() -> View {
-        View { nodes: vec![Node { path: "/".into(), shown: true, ..Node::default() }] }
+        View {
+            nodes: vec![Node { path: "/".into(), shown: true, ..Node::default() }],
+            caveats: Default::default(),
+        }
     }
 }
 
@@ -258,6 +264,10 @@ impl Node {
             Some(Entry::Link(_)) => false,
             _ => true,
         }
+    }
+
+    pub(crate) fn is_grant(&self) -> bool {
+        matches!(self.entry, Some(Entry::Host(_, Role::Grant { .. })))
     }
 
     /// Whether this is a writable grant.

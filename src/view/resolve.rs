@@ -129,6 +129,12 @@ impl Resolver<'_> {
                 None => Found::Present(path, None),
             });
         };
+        let mount = match &mount.entry {
+            Some(Entry::Host(source, _)) if !source.is_open() => {
+                self.view.locate(&self.view[mount.parent].path).mount.unwrap_or(mount)
+            }
+            _ => mount,
+        };
         let rest = beneath(&mount.path, &path);
         let itself = rest.as_os_str().is_empty();
         let opened = match (&mount.entry, self.scratch) {

@@ -42,13 +42,25 @@ pub struct Source {
     pub gid: u32,
     /// Its change time, which a rename moves. A mount over a file is lost when the file is replaced, even by itself.
     changed: Option<(i64, u32)>,
+    /// False if `fd` is that of the grant around it.
+    is_open: bool,
 }
 
 impl Source {
     /// Takes over a descriptor.
     pub fn new(fd: OwnedFd) -> io::Result<Source> {
-        let status = statx(&fd, c"", AtFlags::EMPTY_PATH, StatxFlags::BASIC_STATS)?;
+        Source::with_status(fd, AtFlags::empty())
+    }
+
+    /// The same with the status that the kernel has cached, which on a remote file system can be old.
+    pub(crate) fn cached(fd: OwnedFd) -> io::Result<Source> {
+        Source::with_status(fd, AtFlags::STATX_DONT_SYNC)
+    }
+
+    fn with_status(fd: OwnedFd, how: AtFlags) -> io::Result<Source> {
+        let status = statx(&fd, c"", AtFlags::EMPTY_PATH | how, StatxFlags::BASIC_STATS)?;
         Ok(Source {
+            is_open: true,
             fd: Arc::new(fd),
             identity: Identity::from(&status),
             kind: FileType::from_raw_mode(status.stx_mode.into()),
@@ -68,6 +80,16 @@ impl Source {
     pub fn mounted_on(mut self, point: &Source) -> Source {
         self.changed = point.changed;
         self
+    }
+
+    /// Closes a file that lies in `grant`. A sandbox's init finds it by name, mounts it over itself and holds it open.
+    pub(crate) fn reached_through(self, grant: &Source) -> Source {
+        Source { fd: grant.fd.clone(), is_open: false, ..self }
+    }
+
+    /// Whether the descriptor is its own, and not that of the grant around it.
+    pub(crate) fn is_open(&self) -> bool {
+        self.is_open
     }
 
     /// Whether it is a directory.

@@ -2,6 +2,8 @@
 
 mod paths;
 
+pub(super) use paths::plan_call;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 

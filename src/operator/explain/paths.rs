@@ -76,6 +76,11 @@ impl Answer {
     }
 }
 
+/// None if the call would be refused.
+pub(in crate::operator) fn plan_call(route: &Route, call: &ToolCall) -> Option<(Plan, Place)> {
+    Answer::default().plan(route, call).ok()
+}
+
 fn opened(dir: &HostDir) -> Dir<'_> {
     Dir { path: &dir.path, owner: dir.owner.uid }
 }

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use super::Surveyor;
 use crate::absence::{is_shortage, leads_nowhere};
+use crate::policy::plan::{Layer, PathRule};
 use crate::sandbox::Error;
 use crate::sandbox::error::DOCTOR;
-use crate::sandbox::host::{Blocked, Trace, trace_partly};
+use crate::sandbox::host::{Blocked, Trace, trace_cached, trace_partly};
 
 const OPEN_TO_ROOT: &str =
     "let others enter the folders above it, or export them with no_root_squash";
@@ -30,8 +31,22 @@ impl Surveyor<'_> {
     }
 
     /// A restriction follows any symlink, since that can only restrict more.
-    pub(super) fn trace_restriction(&mut self, path: &Path) -> Trace {
-        self.trace(path).unwrap_or_else(|blocked| {
+    pub(super) fn trace_restriction(&mut self, path: &Path) -> Result<Trace, Error> {
+        self.step(path)?;
+        Ok(self.unless_blocked(path, self.trace(path)))
+    }
+
+    /// Every call is denied the other agents' workspaces, so it must not wait for a server behind one of them.
+    pub(super) fn trace_denied(&mut self, rule: &PathRule) -> Result<Trace, Error> {
+        if rule.layer != Layer::BuiltIn {
+            return self.trace_restriction(&rule.path);
+        }
+        self.step(&rule.path)?;
+        Ok(self.unless_blocked(&rule.path, trace_cached(&rule.path)))
+    }
+
+    fn unless_blocked(&mut self, path: &Path, traced: Result<Trace, Box<Blocked>>) -> Trace {
+        traced.unwrap_or_else(|blocked| {
             if !leads_nowhere(&blocked.cause) {
                 self.blocked.push((path.into(), blocked));
             }
@@ -60,17 +75,17 @@ impl Surveyor<'_> {
     }
 
     /// Whether `path` lies in a grant, or in the source of one of the request's mounts.
-    fn is_given(&self, path: &Path) -> bool {
+    pub(super) fn is_given(&self, path: &Path) -> bool {
         self.view.locate(path).is_granted()
             || self.place.mounts.iter().any(|mount| path.starts_with(&mount.0.path))
     }
 
     /// For a path that was found in a grant, where a tool may have put it. A symlink that leads out of the grants, or
     /// up to a folder that holds it, is only held in place: following it would tell of the host, or close the grant.
-    pub(super) fn trace_found(&mut self, path: &Path) -> Trace {
-        let mut trace = self.trace_restriction(path);
+    pub(super) fn trace_found(&mut self, path: &Path) -> Result<Trace, Error> {
+        let mut trace = self.trace_restriction(path)?;
         let Some(first) = trace.links.first().map(|link| link.path.clone()) else {
-            return trace;
+            return Ok(trace);
         };
         if first.starts_with(&trace.path)
             || !self.is_given(&trace.path)
@@ -79,6 +94,6 @@ impl Surveyor<'_> {
             trace.links.truncate(1);
             (trace.path, trace.source) = (first, None);
         }
-        trace
+        Ok(trace)
     }
 }

@@ -1,138 +1,266 @@
 //! Matching the globs of `deniedPaths` against the files that a call would be shown.
+//!
+//! A tool can fill a writable grant past the limits. Calls may then list and delete in the grants and do nothing else,
+//! so that it can clear up and no match that went uncovered is read.
 
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsStr;
+use std::io;
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobMatcher};
-
-use super::Surveyor;
-use crate::absence::entries;
-use crate::policy::plan::GlobRule;
+use super::pattern::Pattern;
+use super::walk::{MAX_PATH, Next, walk};
+use super::{MAX_DEPTH, Surveyor, descriptor_limit};
+use crate::policy::plan::{Delete, GlobRule};
 use crate::protocol::{Rule, Violation};
 use crate::sandbox::Error;
-use crate::sandbox::error::Step;
-use crate::view::{Entry, Role};
+use crate::view::{DeleteOnly, Entry, Role};
 
 /// The most directory entries that one call's globs may visit.
 const MAX_ENTRIES: usize = 500_000;
+/// An entry counts once more for each so many bytes of its path, all of which are matched.
+const BYTES_IN_ENTRY: usize = 512;
 /// The most paths that they may match: each takes a mount.
 const MAX_MATCHES: usize = 1_000;
+/// The most folders on the way to those: each is pinned by a mount.
+const MAX_WAYS: usize = 10_000;
+const HINT: &str = "grant less, start the glob at a deeper folder, or deny a whole folder";
 
-struct Pattern<'a> {
+/// A limit that the globs passed.
+#[derive(Clone)]
+pub(super) struct Excess<'a> {
+    /// It completes "the globs ...".
+    what: String,
+    at: PathBuf,
     rule: &'a GlobRule,
-    base: PathBuf,
-    matcher: GlobMatcher,
-    /// How many components a match has, unless `**` lets it have any number.
-    depth: Option<usize>,
 }
 
-impl Surveyor<'_> {
+/// The matches beneath one entry of a root. They are covered all or none, so that a folder that passes a limit can be
+/// deleted whole.
+#[derive(Default)]
+struct Group<'a> {
+    matches: BTreeMap<PathBuf, &'a GlobRule>,
+    excess: Option<Excess<'a>>,
+}
+
+/// One call's search.
+struct Search<'a> {
+    visited: usize,
+    max_matches: usize,
+    covered: BTreeMap<PathBuf, &'a GlobRule>,
+    ways: HashSet<PathBuf>,
+}
+
+impl<'a> Surveyor<'a> {
     pub(super) fn deny_globs(&mut self) -> Result<(), Error> {
-        if self.files.denied_globs.is_empty() {
+        let mut patterns = Vec::new();
+        for rule in &self.files.denied_globs {
+            let base = match &rule.base {
+                Some(base) => self.trace_restriction(base)?.path,
+                None => "/".into(),
+            };
+            self.glob_bases.push(base.clone());
+            patterns.push(Pattern::new(rule, base)?);
+        }
+        if patterns.is_empty() {
             return Ok(());
         }
-        let patterns: Vec<Pattern> = self
-            .files
-            .denied_globs
-            .iter()
-            .map(|rule| self.compile(rule))
-            .collect::<Result<_, _>>()?;
-        let grants = self
-            .view
-            .nodes()
-            .iter()
-            .filter(|node| matches!(node.entry, Some(Entry::Host(_, Role::Grant { .. }))));
-        let mut roots: Vec<PathBuf> = grants.map(|node| node.path.clone()).collect();
-        roots.extend(self.place.mounts.iter().map(|(source, _)| source.path.clone()));
-        roots.extend(
-            patterns
-                .iter()
-                .map(|pattern| pattern.base.clone())
-                .filter(|base| base.starts_with("/usr")),
-        );
-        let (mut visited, mut matches) = (0, Vec::new());
-        for root in &roots {
-            // A match at or above a grant denies all of it.
-            let mut ahead =
-                match root.ancestors().find_map(|path| Some((path, first_match(&patterns, path)?)))
-                {
-                    Some((path, rule)) => {
-                        matches.push((path.to_owned(), rule));
-                        vec![]
-                    }
-                    None => vec![root.clone()],
-                };
-            while let Some(folder) = ahead.pop() {
-                if !patterns.iter().any(|pattern| pattern.may_match_beneath(&folder)) {
-                    continue;
+        // The supervisor holds a descriptor for each match.
+        let max_matches = MAX_MATCHES.min(descriptor_limit() / 4);
+        let mut search =
+            Search { visited: 0, max_matches, covered: BTreeMap::new(), ways: HashSet::new() };
+        for (root, is_writable) in self.roots(&patterns) {
+            match self.search(&root, &patterns, &mut search)? {
+                Some(excess) if is_writable && self.files.delete != Delete::Deny => {
+                    self.excess.get_or_insert(excess);
                 }
-                let unseen = |error| {
-                    let step = format!("match deniedPaths in {}", folder.display());
-                    Error::unseen(step, error, "deny that folder")
-                };
-                self.progress.step_at(&folder).map_err(unseen)?;
-                for entry in entries(&folder).map_err(unseen)? {
-                    let (is_folder, entry) = entry.map_err(unseen)?;
-                    let path = entry.path();
-                    match first_match(&patterns, &path) {
-                        Some(rule) => matches.push((path, rule)),
-                        None if is_folder => ahead.push(path),
-                        None => {}
-                    }
-                    visited += 1;
-                    check_bounds(root, visited, matches.len())?;
-                }
+                Some(excess) => return Err(excess.refusal()),
+                None => {}
             }
         }
-        for (path, rule) in matches {
-            let trace = self.trace_found(&path);
+        for (path, rule) in search.covered {
+            let trace = self.trace_found(&path)?;
             self.deny(&path, trace, &rule.layer);
         }
         self.view.hide_denied_grants();
         Ok(())
     }
 
-    fn compile<'a>(&mut self, rule: &'a GlobRule) -> Result<Pattern<'a>, Error> {
-        let glob = GlobBuilder::new(&rule.pattern).literal_separator(true).build();
-        let matcher =
-            glob.step_or(format_args!("match {}", rule.pattern), "correct filesystem.deniedPaths")?;
-        let base = rule.base.as_ref().map_or("/".into(), |base| self.trace_restriction(base).path);
-        let depth = (!rule.pattern.contains("**")).then(|| rule.pattern.split('/').count());
-        Ok(Pattern { rule, base, matcher: matcher.compile_matcher(), depth })
+    /// Where matches can lie, and whether a tool can delete there. Those places come last.
+    fn roots(&self, patterns: &[Pattern]) -> Vec<(PathBuf, bool)> {
+        let grants = self.view.nodes().iter().filter(|node| node.is_grant());
+        let sources = self.place.mounts.iter().map(|(source, _)| &source.path);
+        let bases = patterns.iter().map(|it| &it.base).filter(|base| base.starts_with("/usr"));
+        let roots = grants.map(|node| &node.path).chain(sources).chain(bases);
+        let mut roots: Vec<_> =
+            roots.map(|root| (root.clone(), self.view.locate(root).is_writable_grant())).collect();
+        roots.sort_by(|a, b| (a.1, &a.0).cmp(&(b.1, &b.0)));
+        roots.dedup();
+        roots
     }
-}
 
-impl Pattern<'_> {
-    fn may_match_beneath(&self, folder: &Path) -> bool {
-        match folder.strip_prefix(&self.base) {
-            Ok(rest) => self.depth.is_none_or(|depth| rest.iter().count() < depth),
-            Err(_) => self.base.starts_with(folder),
+    fn search(
+        &self,
+        root: &Path,
+        patterns: &[Pattern<'a>],
+        search: &mut Search<'a>,
+    ) -> Result<Option<Excess<'a>>, Error> {
+        // A match at or above a grant denies all of it.
+        for path in root.ancestors() {
+            let found = self.first_match(patterns.iter(), path);
+            if let Some(rule) = found.map_err(|error| unseen((path.into(), error)))? {
+                search.covered.insert(path.into(), rule);
+                return Ok(None);
+            }
         }
+        let mut starts: BTreeMap<&Path, Vec<&Pattern<'a>>> = BTreeMap::new();
+        for pattern in patterns {
+            let start = if pattern.base.starts_with(root) { &pattern.base } else { root };
+            if pattern.may_match_beneath(start) && self.view.locate(start).denied.is_none() {
+                starts.entry(start).or_default().push(pattern);
+            }
+        }
+        let (mut groups, mut excess) = (BTreeMap::<PathBuf, Group>::new(), None);
+        for (start, patterns) in starts {
+            let visit = |path: &Path, is_folder: bool| {
+                search.visited += 1 + path.as_os_str().len() / BYTES_IN_ENTRY;
+                if search.visited > MAX_ENTRIES {
+                    let what = format!("must search more than {MAX_ENTRIES} files");
+                    excess = Some(Excess { what, at: root.into(), rule: patterns[0].rule });
+                    return Ok(Next::Stop);
+                }
+                if let Some(rule) = self.first_match(patterns.iter().copied(), path)? {
+                    let mut names = path.strip_prefix(root).into_iter().flatten();
+                    let top = root.join(names.next().unwrap_or(OsStr::new("")));
+                    let group = groups.entry(top.clone()).or_default();
+                    group.add(path, names.count(), rule, top, search.max_matches);
+                    return Ok(Next::Pass);
+                }
+                let enters = is_folder
+                    && patterns.iter().any(|pattern| pattern.may_match_beneath(path))
+                    && self.view.locate(path).denied.is_none();
+                Ok(if enters { Next::Enter } else { Next::Pass })
+            };
+            walk(start, self.progress, visit).map_err(unseen)?;
+        }
+        let mut groups: Vec<_> = groups.into_iter().collect();
+        groups.sort_by_key(|(_, group)| group.matches.len());
+        for (top, group) in groups {
+            excess = excess.or(search.cover(root, top, group));
+        }
+        Ok(excess)
+    }
+
+    fn first_match<'p>(
+        &self,
+        patterns: impl Iterator<Item = &'p Pattern<'a>>,
+        path: &Path,
+    ) -> io::Result<Option<&'a GlobRule>>
+    where
+        'a: 'p,
+    {
+        for pattern in patterns {
+            if pattern.matches(path, self.progress)? {
+                return Ok(Some(pattern.rule));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Once the view is whole: lets the call only list and delete, if the globs passed a limit.
+    pub(super) fn allow_only_deletes(&mut self) -> Result<(), Error> {
+        let Some(excess) = self.excess.take() else { return Ok(()) };
+        // Landlock's rights reach through mounts, and no program runs without the right to read the runtime.
+        let is_runtime =
+            |entry: &Option<Entry>| matches!(entry, Some(Entry::Host(_, Role::Runtime)));
+        let holds_grant = |folder: &Path| {
+            let mut grants = self.view.nodes().iter().filter(|node| node.is_grant());
+            grants.any(|grant| grant.path.starts_with(folder) || folder.starts_with(&grant.path))
+        };
+        if self.view.nodes().iter().any(|node| is_runtime(&node.entry) && holds_grant(&node.path)) {
+            return Err(excess.refusal());
+        }
+        let why = format!(
+            "{}, so granted files can only be listed and deleted; delete what is not needed there, {HINT}",
+            excess.words()
+        );
+        self.caution(why.clone());
+        self.view.allow_only_deletes(DeleteOnly { layer: excess.rule.layer.clone(), why });
+        Ok(())
     }
 }
 
-fn first_match<'a>(patterns: &[Pattern<'a>], path: &Path) -> Option<&'a GlobRule> {
-    let matches = |pattern: &&Pattern| {
-        path.strip_prefix(&pattern.base)
-            .is_ok_and(|rest| !rest.as_os_str().is_empty() && pattern.matcher.is_match(rest))
-    };
-    patterns.iter().find(matches).map(|pattern| pattern.rule)
+impl<'a> Group<'a> {
+    /// `path` lies `depth` folders below the root.
+    fn add(&mut self, path: &Path, depth: usize, rule: &'a GlobRule, at: PathBuf, most: usize) {
+        if self.excess.is_some() {
+            return;
+        }
+        self.matches.insert(path.into(), rule);
+        let what = match () {
+            () if depth > MAX_DEPTH => format!("match a path more than {MAX_DEPTH} folders deep"),
+            () if path.as_os_str().len() > MAX_PATH => {
+                format!("match a path of more than {MAX_PATH} bytes")
+            }
+            () if self.matches.len() > most => format!("match more than {most} paths"),
+            () => return,
+        };
+        *self = Group { matches: BTreeMap::new(), excess: Some(Excess { what, at, rule }) };
+    }
 }
 
-fn check_bounds(root: &Path, visited: usize, matched: usize) -> Result<(), Error> {
-    let excess = match () {
-        () if visited > MAX_ENTRIES => format!("must search more than {MAX_ENTRIES} files"),
-        () if matched > MAX_MATCHES => format!("match more than {MAX_MATCHES} paths"),
-        () => return Ok(()),
-    };
-    let target = root.to_string_lossy();
-    let message =
-        format!("Access denied: the globs in filesystem.deniedPaths {excess}, at {target}");
-    let hint = "grant less, start the glob at a deeper folder, or deny a whole folder";
-    Err(Error::Refused(Box::new(Violation::new(
-        Rule::FilesystemDenied,
-        "match",
-        &*target,
-        message,
-        hint,
-    ))))
+impl<'a> Search<'a> {
+    /// Takes on a group's matches, unless they pass a limit.
+    fn cover(&mut self, root: &Path, at: PathBuf, mut group: Group<'a>) -> Option<Excess<'a>> {
+        group.matches.retain(|path, _| !self.covered.contains_key(path));
+        let Some(&rule) = group.matches.values().next() else { return group.excess };
+        if self.covered.len() + group.matches.len() > self.max_matches {
+            return Some(Excess {
+                what: format!("match more than {} paths", self.max_matches),
+                at,
+                rule,
+            });
+        }
+        let ways = group
+            .matches
+            .keys()
+            .flat_map(|path| path.ancestors().skip(1).take_while(|way| *way != root));
+        let ways: HashSet<&Path> = ways.filter(|way| !self.ways.contains(*way)).collect();
+        if self.ways.len() + ways.len() > MAX_WAYS {
+            return Some(Excess {
+                what: format!("match beneath more than {MAX_WAYS} folders"),
+                at,
+                rule,
+            });
+        }
+        self.ways.extend(ways.into_iter().map(PathBuf::from));
+        self.covered.extend(group.matches);
+        None
+    }
+}
+
+impl Excess<'_> {
+    fn words(&self) -> String {
+        format!("the globs in filesystem.deniedPaths {}, at {}", self.what, self.at.display())
+    }
+
+    fn refusal(&self) -> Error {
+        let (target, message) =
+            (self.at.to_string_lossy(), format!("Access denied: {}", self.words()));
+        Error::Refused(Box::new(Violation::new(
+            Rule::FilesystemDenied,
+            "match",
+            &*target,
+            message,
+            HINT,
+        )))
+    }
+}
+
+fn unseen((folder, error): (PathBuf, io::Error)) -> Error {
+    Error::unseen(
+        format_args!("match deniedPaths in {}", folder.display()),
+        error,
+        "deny that folder",
+    )
 }

@@ -1,26 +1,43 @@
 //! Lays a plan over the host's present files. It runs for every call, so no view is ever stale.
 
+mod filesystems;
 mod follow;
 mod git;
+mod git_config;
+mod git_settings;
 mod globs;
+mod mounts;
+mod names;
+mod pattern;
 mod protect;
 mod runtime;
+mod stalled;
 mod system;
+mod walk;
 
 use std::path::{Path, PathBuf};
+
+use rustix::process::{Resource, getrlimit};
 
 pub(super) use runtime::Runtime;
 pub(super) use system::{NSCD, SYSTEM_FILES};
 
-use super::error::SHORTAGE;
-use super::host::{Blocked, Link, Trace, trace};
-use super::{Error, HostDir, Place};
+use super::error::{SHORTAGE, Step};
+use super::host::{Blocked, Link, Trace};
+use super::{Error, Place};
 use crate::absence::is_shortage;
+use crate::policy::Plan;
 use crate::policy::plan::{FilePlan, HOME, Layer, PathRule};
 use crate::progress::Progress;
-use crate::view::{Entry, ReadOnly, Role, Source, View, normalise};
+use crate::protocol::Rule;
+use crate::view::{Entry, ReadOnly, Role, Source, View};
 
-/// A view, and the grants that had to be left out of it.
+/// How deep a mount's target may lie, and a glob's match below its grant. Each folder on the way has a cost.
+const MAX_DEPTH: usize = 64;
+/// A tool's files can give cause for any number.
+const MAX_CAUTIONS: usize = 16;
+
+/// A view, with the grants that had to be left out of it and the rules that cannot hold in it.
 pub(super) struct Survey {
     pub view: View,
     pub warnings: Vec<String>,
@@ -38,7 +55,11 @@ struct Surveyor<'a> {
     progress: &'a Progress,
     view: View,
     warnings: Vec<String>,
+    /// The warnings about rules that cannot hold.
+    cautions: Vec<String>,
     protected: Vec<Protected>,
+    glob_bases: Vec<PathBuf>,
+    excess: Option<globs::Excess<'a>>,
     /// The restricted paths that could not be followed.
     blocked: Vec<(PathBuf, Box<Blocked>)>,
     /// The symlinks by which grants were named.
@@ -52,40 +73,84 @@ pub(super) fn survey(
     runtime: &Runtime,
     progress: &Progress,
 ) -> Result<Survey, Error> {
-    let mut surveyor = Surveyor {
-        files,
-        place,
-        progress,
-        view: View::default(),
-        warnings: vec![],
-        protected: vec![],
-        blocked: vec![],
-        links: vec![],
-    };
-    for rule in &files.denied {
-        let trace = surveyor.trace_restriction(&rule.path);
-        surveyor.deny(&rule.path, trace, &rule.layer);
-    }
-    let mut read_only = Vec::new();
-    for rule in files.read_only.iter().chain(&files.narrowed) {
-        let trace = surveyor.trace_restriction(&rule.path);
-        read_only.push(trace.source.is_some().then(|| trace.clone()));
-        surveyor.make_read_only(trace, ReadOnly::Rule(rule.layer.clone()));
-    }
-    surveyor.show_grants(read_only)?;
-    surveyor.deny_globs()?;
-    surveyor.protect_repositories()?;
-    surveyor.check_blocked()?;
+    let mut surveyor = Surveyor::new(files, place, progress);
+    surveyor.apply_rules()?;
     surveyor.show_system(runtime)?;
+    surveyor.check_file_systems()?;
     surveyor.protect();
     for (source, target) in &place.mounts {
         surveyor.show_mount(source, target)?;
     }
     surveyor.bridge_private_folders();
+    surveyor.allow_only_deletes()?;
+    surveyor.warnings.append(&mut surveyor.cautions);
     Ok(Survey { view: surveyor.view, warnings: surveyor.warnings })
 }
 
-impl Surveyor<'_> {
+/// The rules that the host's files keep from holding, in a call's words. What cannot be seen is left out.
+pub(crate) fn cautions(plan: &Plan, place: &Place) -> Vec<String> {
+    let progress = Progress::default();
+    let mut surveyor = Surveyor::new(&plan.files, place, &progress);
+    let checked = match surveyor.apply_rules() {
+        Ok(()) => surveyor.check_file_systems().and_then(|()| surveyor.allow_only_deletes()),
+        Err(Error::Refused(why)) if why.rule == Rule::FilesystemDenied => Err(Error::Refused(why)),
+        Err(_) => Ok(()),
+    };
+    if let Err(refusal) = checked {
+        surveyor.cautions.push(format!("calls are refused: {refusal}"));
+    }
+    surveyor.cautions
+}
+
+impl<'a> Surveyor<'a> {
+    fn new(files: &'a FilePlan, place: &'a Place, progress: &'a Progress) -> Surveyor<'a> {
+        Surveyor {
+            files,
+            place,
+            progress,
+            view: View::default(),
+            warnings: vec![],
+            cautions: vec![],
+            protected: vec![],
+            glob_bases: vec![],
+            excess: None,
+            blocked: vec![],
+            links: vec![],
+        }
+    }
+
+    /// Shows the grants, and finds what is denied or read-only.
+    fn apply_rules(&mut self) -> Result<(), Error> {
+        let files = self.files;
+        for rule in &files.denied {
+            let trace = self.trace_denied(rule)?;
+            self.deny(&rule.path, trace, &rule.layer);
+        }
+        let mut read_only = Vec::new();
+        for rule in files.read_only.iter().chain(&files.narrowed) {
+            let trace = self.trace_restriction(&rule.path)?;
+            read_only.push(trace.source.is_some().then(|| trace.clone()));
+            self.make_read_only(trace, ReadOnly::Rule(rule.layer.clone()));
+        }
+        self.show_grants(read_only)?;
+        self.deny_globs()?;
+        self.protect_repositories()?;
+        self.check_blocked()
+    }
+
+    /// Comes before each look at a tenant's files. It fails once the call is given up.
+    fn step(&self, path: &Path) -> Result<(), Error> {
+        self.progress
+            .step_at(path)
+            .step_or(format_args!("look at {}", path.display()), "call again")
+    }
+
+    fn caution(&mut self, words: String) {
+        if self.cautions.len() < MAX_CAUTIONS && !self.cautions.contains(&words) {
+            self.cautions.push(words);
+        }
+    }
+
     fn deny(&mut self, path: &Path, trace: Trace, layer: &Layer) {
         for path in [path, &trace.path] {
             self.view.node(path).denied.get_or_insert_with(|| layer.clone());
@@ -129,6 +194,7 @@ impl Surveyor<'_> {
         rule: &PathRule,
         known: Option<Trace>,
     ) -> Result<Option<(PathBuf, Source)>, Error> {
+        self.step(&rule.path)?;
         let shown = rule.path.display();
         let left_out = match known
             .map_or_else(|| self.trace(&rule.path), Ok)
@@ -163,76 +229,6 @@ impl Surveyor<'_> {
             &own.chain(self.files.tool_writable.iter()).cloned().collect::<Vec<_>>(),
         )
     }
-
-    /// Shows one of a request's `mounts`, under the denials that hold for its source.
-    fn show_mount(&mut self, from: &HostDir, target: &Path) -> Result<(), Error> {
-        let target = self.mount_target(target)?;
-        if self
-            .view
-            .nodes()
-            .iter()
-            .any(|node| node.denied.is_some() && from.path.starts_with(&node.path))
-        {
-            return Err(Error::refused(
-                &from.path,
-                "is a denied path",
-                "mount a folder that policy does not deny",
-            ));
-        }
-        let role = Role::Grant {
-            writable: false,
-            mapped: self.place.owner.uid != 0,
-            layer: Layer::Request,
-        };
-        let mut source = from.source.clone();
-        if self.view.locate(&target).is_granted() {
-            // The mount point is the host's, so a spare is only good while that folder is untouched.
-            let point = match trace(&target) {
-                Err(error) if is_shortage(&error) => {
-                    return Err(Error::unavailable("look at a mount target", error, SHORTAGE));
-                }
-                point => {
-                    point.ok().filter(|point| point.links.is_empty()).and_then(|point| point.source)
-                }
-            };
-            let point = point.filter(Source::is_folder).ok_or_else(|| {
-                let target = target.display();
-                Error::Invalid(format!(
-                    "the mount target {target} lies in a grant, so it must be a folder that exists"
-                ))
-            })?;
-            source = source.mounted_on(&point);
-        } else {
-            source = source.whatever_its_age();
-        }
-        for folder in target.ancestors() {
-            let node = self.view.node(folder);
-            node.invented |= !node.shown;
-        }
-        self.view.show(&target, Some(Entry::Host(source, role)));
-        self.cover_in_mount(&from.path, &target);
-        Ok(())
-    }
-
-    fn mount_target(&self, target: &Path) -> Result<PathBuf, Error> {
-        let mut path = normalise(target);
-        if let Some(workspace) = &self.place.workspace
-            && let Ok(rest) = path.strip_prefix(&workspace.named)
-        {
-            path = normalise(&workspace.path.join(rest));
-        }
-        check_place(&path)?;
-        let spot = self.view.locate(&path);
-        let shows_more = spot.node.is_some_and(|node| node.shown);
-        let usable = spot.is_skeleton() || spot.is_granted() || spot.is_private();
-        if !target.is_absolute() || shows_more || !usable || spot.denied.is_some() {
-            let target = target.display();
-            return Err(Error::Invalid(format!(
-                "the mount target {target} is not an absolute path that is free"
-            )));
-        }
-        Ok(path)
-    }
 }
 
 /// The sandbox's own `/proc`, `/dev` and `/run` cannot be replaced by the host's.
@@ -251,4 +247,9 @@ fn check_place(path: &Path) -> Result<(), Error> {
         ));
     }
     Ok(())
+}
+
+/// How many descriptors the supervisor may have open, and a sandbox's init likewise.
+fn descriptor_limit() -> usize {
+    getrlimit(Resource::Nofile).maximum.map_or(usize::MAX, |most| most as usize)
 }

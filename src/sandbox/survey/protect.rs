@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::Surveyor;
 use crate::policy::plan::Layer;
+use crate::sandbox::host::Link;
 use crate::view::{Entry, Role, Watched, normalise};
 
 impl Surveyor<'_> {
@@ -13,13 +14,7 @@ impl Surveyor<'_> {
         protected.sort_by(|a, b| (&a.trace.path, b.denied).cmp(&(&b.trace.path, a.denied)));
         for item in &protected {
             let path = &item.trace.path;
-            // A tool that could swap a link on the way would move the rule off its file for the next call.
-            for link in &item.trace.links {
-                self.pin(&link.path);
-                if self.view.locate(&link.path).is_granted() {
-                    self.view.node(&link.path).watched = Some(Watched::Holds(link.identity));
-                }
-            }
+            item.trace.links.iter().for_each(|link| self.hold_link(link));
             if item.trace.links.last().is_some_and(|link| link.path == *path) {
                 continue;
             }
@@ -45,6 +40,14 @@ impl Surveyor<'_> {
             }
         }
         self.protected = protected;
+    }
+
+    /// A tool that could swap a link on the way would move the rule off its file for the next call.
+    pub(super) fn hold_link(&mut self, link: &Link) {
+        self.pin(&link.path);
+        if self.view.locate(&link.path).is_granted() {
+            self.view.node(&link.path).watched = Some(Watched::Holds(link.identity));
+        }
     }
 
     /// Pins `path` and the folders above it, up to the writable grant that it lies in.

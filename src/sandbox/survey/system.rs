@@ -88,6 +88,7 @@ impl Surveyor<'_> {
         }
         for folder in &self.place.folders {
             if !granted(self, &folder.target) {
+                self.step(&folder.source)?;
                 let source = trace(&folder.source)
                     .and_then(|found| Ok(found.source.ok_or(rustix::io::Errno::NOENT)?));
                 let source = source.step(format_args!("open {}", folder.source.display()))?;
