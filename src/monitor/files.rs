@@ -218,7 +218,7 @@ impl Monitor {
             && self.scene.habits.is_quiet(access != Access::Read, path, None, trap.tid);
         // The program's names were read from the thread too.
         if !is_quiet && trap.is_waiting() {
-            self.scene.denials.record(refusal.violation(access.name(), path));
+            self.scene.denials.record(self.scene.view.violation(refusal, access, path));
         }
         Ruling::Answer(Answer::Fail(refusal.errno()))
     }
