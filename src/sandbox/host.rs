@@ -186,16 +186,6 @@ pub(super) fn trace_partly(path: &Path) -> Result<Trace, Box<Blocked>> {
     }
 }
 
-/// Like [`trace_partly`], but takes the last file's status from the kernel's cache, and so asks no server for it.
-pub(super) fn trace_cached(path: &Path) -> Result<Trace, Box<Blocked>> {
-    match open(path, true).map_err(io::Error::from).and_then(Source::cached) {
-        Ok(source) if !climbs(path) => {
-            Ok(Trace { source: Some(source), ..Trace::nothing_at(path) })
-        }
-        _ => trace_partly(path),
-    }
-}
-
 /// Follows an absolute path to its end, which need not exist.
 pub(super) fn trace(path: &Path) -> io::Result<Trace> {
     trace_partly(path).map_err(|blocked| blocked.cause)

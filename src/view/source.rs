@@ -49,16 +49,7 @@ pub struct Source {
 impl Source {
     /// Takes over a descriptor.
     pub fn new(fd: OwnedFd) -> io::Result<Source> {
-        Source::with_status(fd, AtFlags::empty())
-    }
-
-    /// The same with the status that the kernel has cached, which on a remote file system can be old.
-    pub(crate) fn cached(fd: OwnedFd) -> io::Result<Source> {
-        Source::with_status(fd, AtFlags::STATX_DONT_SYNC)
-    }
-
-    fn with_status(fd: OwnedFd, how: AtFlags) -> io::Result<Source> {
-        let status = statx(&fd, c"", AtFlags::EMPTY_PATH | how, StatxFlags::BASIC_STATS)?;
+        let status = statx(&fd, c"", AtFlags::EMPTY_PATH, StatxFlags::BASIC_STATS)?;
         Ok(Source {
             is_open: true,
             fd: Arc::new(fd),

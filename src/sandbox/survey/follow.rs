@@ -4,10 +4,9 @@ use std::path::Path;
 
 use super::Surveyor;
 use crate::absence::{is_shortage, leads_nowhere};
-use crate::policy::plan::{Layer, PathRule};
 use crate::sandbox::Error;
 use crate::sandbox::error::DOCTOR;
-use crate::sandbox::host::{Blocked, Trace, trace_cached, trace_partly};
+use crate::sandbox::host::{Blocked, Trace, trace_partly};
 
 const OPEN_TO_ROOT: &str =
     "let others enter the folders above it, or export them with no_root_squash";
@@ -33,25 +32,12 @@ impl Surveyor<'_> {
     /// A restriction follows any symlink, since that can only restrict more.
     pub(super) fn trace_restriction(&mut self, path: &Path) -> Result<Trace, Error> {
         self.step(path)?;
-        Ok(self.unless_blocked(path, self.trace(path)))
-    }
-
-    /// Every call is denied the other agents' workspaces, so it must not wait for a server behind one of them.
-    pub(super) fn trace_denied(&mut self, rule: &PathRule) -> Result<Trace, Error> {
-        if rule.layer != Layer::BuiltIn {
-            return self.trace_restriction(&rule.path);
-        }
-        self.step(&rule.path)?;
-        Ok(self.unless_blocked(&rule.path, trace_cached(&rule.path)))
-    }
-
-    fn unless_blocked(&mut self, path: &Path, traced: Result<Trace, Box<Blocked>>) -> Trace {
-        traced.unwrap_or_else(|blocked| {
+        Ok(self.trace(path).unwrap_or_else(|blocked| {
             if !leads_nowhere(&blocked.cause) {
                 self.blocked.push((path.into(), blocked));
             }
             Trace::nothing_at(path)
-        })
+        }))
     }
 
     /// A restriction that could not be followed fails the call, unless it ended outside the grants, and either root is

@@ -24,6 +24,8 @@ const BYTES_IN_ENTRY: usize = 512;
 const MAX_MATCHES: usize = 1_000;
 /// The most folders on the way to those: each is pinned by a mount.
 const MAX_WAYS: usize = 10_000;
+/// How many matches are kept to choose those from.
+const MAX_KEPT: usize = 10 * MAX_MATCHES;
 const HINT: &str = "grant less, start the glob at a deeper folder, or deny a whole folder";
 
 /// A limit that the globs passed.
@@ -121,6 +123,7 @@ impl<'a> Surveyor<'a> {
             }
         }
         let (mut groups, mut excess) = (BTreeMap::<PathBuf, Group>::new(), None);
+        let mut kept = 0;
         for (start, patterns) in starts {
             let visit = |path: &Path, is_folder: bool| {
                 search.visited += 1 + path.as_os_str().len() / BYTES_IN_ENTRY;
@@ -132,8 +135,15 @@ impl<'a> Surveyor<'a> {
                 if let Some(rule) = self.first_match(patterns.iter().copied(), path)? {
                     let mut names = path.strip_prefix(root).into_iter().flatten();
                     let top = root.join(names.next().unwrap_or(OsStr::new("")));
-                    let group = groups.entry(top.clone()).or_default();
-                    group.add(path, names.count(), rule, top, search.max_matches);
+                    if kept < MAX_KEPT {
+                        let group = groups.entry(top.clone()).or_default();
+                        kept += usize::from(group.excess.is_none());
+                        group.add(path, names.count(), rule, top, search.max_matches);
+                    } else {
+                        let what = format!("match more than {} paths", search.max_matches);
+                        excess.get_or_insert(Excess { what, at: root.into(), rule });
+                        groups.remove(&top);
+                    }
                     return Ok(Next::Pass);
                 }
                 let enters = is_folder
@@ -144,7 +154,14 @@ impl<'a> Surveyor<'a> {
             walk(start, self.progress, visit).map_err(unseen)?;
         }
         let mut groups: Vec<_> = groups.into_iter().collect();
-        groups.sort_by_key(|(_, group)| group.matches.len());
+        if kept > search.max_matches {
+            // What is left uncovered can be deleted, so that is the largest and the newest.
+            groups.sort_by_cached_key(|(top, group)| {
+                let status = self.progress.step_at(top).and_then(|()| top.symlink_metadata());
+                (group.matches.len(), status.and_then(|status| status.created()).ok())
+            });
+            self.step(root)?;
+        }
         for (top, group) in groups {
             excess = excess.or(search.cover(root, top, group));
         }

@@ -123,7 +123,7 @@ impl<'a> Surveyor<'a> {
     fn apply_rules(&mut self) -> Result<(), Error> {
         let files = self.files;
         for rule in &files.denied {
-            let trace = self.trace_denied(rule)?;
+            let trace = self.trace_restriction(&rule.path)?;
             self.deny(&rule.path, trace, &rule.layer);
         }
         let mut read_only = Vec::new();

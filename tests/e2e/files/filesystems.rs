@@ -186,12 +186,3 @@ fn a_hung_mount_in_a_workspace_blocks_no_call_that_stays_out_of_it() {
         supervisor.sh("test ! -w share/.git/config")["success"] == true
     });
 }
-
-#[test]
-fn a_hung_workspace_blocks_no_other_agent() {
-    let agents = "{ agents: { list: [{ id: 'a', default: true, workspace: '$SCRATCH/workspace' }, \
-                  { id: 'b', workspace: '$SCRATCH/hung' }] } }";
-    let share = Mounted::new(agents, "exec bindfs -f -o attr_timeout=0 served", "hung");
-    share.signal_server(Signal::SIGSTOP);
-    share.supervisor.sh("true").assert_clean();
-}

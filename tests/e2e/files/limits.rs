@@ -117,3 +117,14 @@ fn a_mount_target_that_is_too_deep_is_refused() {
         assert!(call(depth).assert_error("invalid_request").message().contains("64 folders deep"));
     }
 }
+
+#[test]
+fn new_matches_do_not_uncover_an_older_one() {
+    let supervisor = furnished(Scratch::new(), RULES);
+    supervisor
+        .sh("sleep 0.1; for n in $(seq -f .%g 1000); do mkdir $n && : >$n/.env; done")
+        .assert_clean();
+    let answer = supervisor.sh("rm .env /proc/$$/cwd/.env");
+    assert!(warnings(&answer).contains("more than 1000 paths"), "{}", answer.0);
+    assert!(supervisor.workspace.join(".env").exists());
+}

@@ -110,7 +110,7 @@ fn strict_reports_a_write_to_an_ungranted_workspace() {
 }
 
 #[test]
-fn globs_that_match_past_their_bound_refuse_the_call() {
+fn globs_that_match_past_their_bound_leave_none_readable() {
     let paddock = Supervisor::with_sandbox("filesystem: { deniedPaths: ['**/*.key'] }");
     for n in 0..1000 {
         paddock.scratch.write(&format!("workspace/{n}.key"), "k");
@@ -121,9 +121,9 @@ fn globs_that_match_past_their_bound_refuse_the_call() {
         &paddock.scratch.at("workspace/999.key"),
     );
     paddock.scratch.write("workspace/one-more.key", "k");
-    let refused = paddock.sh("true");
-    refused.assert_error("sandbox_violation").assert_rule("filesystem.denied");
-    assert!(refused.message().contains("1000") && refused["output"].is_null(), "{}", refused.0);
+    let answer = paddock.sh("cat *.key");
+    assert_eq!(answer.stdout(), "");
+    assert!(answer["sandbox"]["warnings"][0].as_str().unwrap().contains("more than 1000 paths"));
 }
 
 #[test]
