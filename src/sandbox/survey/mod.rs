@@ -78,9 +78,7 @@ pub(super) fn survey(
     surveyor.show_system(runtime)?;
     surveyor.check_file_systems()?;
     surveyor.protect();
-    for (source, target) in &place.mounts {
-        surveyor.show_mount(source, target)?;
-    }
+    surveyor.show_mounts()?;
     surveyor.bridge_private_folders();
     surveyor.allow_only_deletes()?;
     surveyor.warnings.append(&mut surveyor.cautions);

@@ -10,9 +10,25 @@ use crate::sandbox::host::trace;
 use crate::sandbox::{Error, HostDir};
 use crate::view::{Entry, Role, Source, normalise};
 
+/// The most denied paths in all of a request's mounts. Each takes a mount of its own wherever it is shown.
+const MAX_COVERS: usize = 2_000;
+
 impl Surveyor<'_> {
+    pub(super) fn show_mounts(&mut self) -> Result<(), Error> {
+        let mounts = &self.place.mounts;
+        let denied = self.protected.iter().filter(|item| item.denied).map(|item| &item.trace.path);
+        let covers =
+            denied.flat_map(|path| mounts.iter().filter(|it| path.starts_with(&it.0.path)));
+        if covers.count() > MAX_COVERS {
+            return Err(Error::Invalid(format!(
+                "mounts: together they hold more than {MAX_COVERS} denied paths; mount fewer or smaller folders"
+            )));
+        }
+        mounts.iter().try_for_each(|(source, target)| self.show_mount(source, target))
+    }
+
     /// Shows one of a request's `mounts`, under the denials that hold for its source.
-    pub(super) fn show_mount(&mut self, from: &HostDir, target: &Path) -> Result<(), Error> {
+    fn show_mount(&mut self, from: &HostDir, target: &Path) -> Result<(), Error> {
         let target = self.mount_target(target)?;
         if self
             .view

@@ -128,3 +128,16 @@ fn new_matches_do_not_uncover_an_older_one() {
     assert!(warnings(&answer).contains("more than 1000 paths"), "{}", answer.0);
     assert!(supervisor.workspace.join(".env").exists());
 }
+
+#[test]
+fn mounts_that_repeat_too_many_denied_paths_are_refused() {
+    let supervisor = furnished(Scratch::new(), RULES);
+    for index in 0..32 {
+        supervisor.scratch.write(&format!("data/{index}/.env"), "secret");
+    }
+    let source = supervisor.scratch.at("data");
+    let mount = |index| json!({ "source": source, "target": format!("/m{index}") });
+    let mounts = json!({ "mounts": (0..64).map(mount).collect::<Vec<_>>() });
+    let answer = supervisor.connect().call(supervisor.in_workspace(with(shell("true"), mounts)));
+    assert!(answer.assert_error("invalid_request").message().contains("2000 denied paths"));
+}
