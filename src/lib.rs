@@ -17,6 +17,7 @@ pub mod protocol;
 pub mod sandbox;
 pub mod state;
 pub mod supervisor;
+mod survey;
 pub mod sync;
 pub mod sys;
 pub mod tools;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::explain::plan_call;
 use crate::policy::Policy;
 use crate::protocol::{ToolCall, printable};
-use crate::sandbox;
+use crate::survey;
 
 /// What a call of each agent would be warned of or refused for. One with no workspace is given `default_workspace`.
 pub(super) fn review(policy: &Arc<Policy>, default_workspace: Option<PathBuf>) -> Vec<String> {
@@ -20,7 +20,7 @@ pub(super) fn review(policy: &Arc<Policy>, default_workspace: Option<PathBuf>) -
                     ..ToolCall::default()
                 };
                 let (plan, place) = plan_call(&policy.route(0, &call).ok()?, &call)?;
-                plan.confined.then(|| sandbox::cautions(&plan, &place))
+                plan.confined.then(|| survey::cautions(&plan, &place))
             });
         found.extend(
             cautions

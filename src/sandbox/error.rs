@@ -23,24 +23,24 @@ pub enum Error {
 }
 
 /// The remedy for a step that has none of its own.
-pub(super) const DOCTOR: &str = "run `paddockd doctor`";
-pub(super) const PRIVILEGES: &str = "Paddock needs CAP_SETUID, CAP_SETGID and CAP_SETPCAP, and supervisor.uidRange mapped in its user namespace";
-pub(super) const SHORTAGE: &str = "try again, or raise the supervisor's limits";
+pub(crate) const DOCTOR: &str = "run `paddockd doctor`";
+pub(crate) const PRIVILEGES: &str = "Paddock needs CAP_SETUID, CAP_SETGID and CAP_SETPCAP, and supervisor.uidRange mapped in its user namespace";
+pub(crate) const SHORTAGE: &str = "try again, or raise the supervisor's limits";
 
 impl Error {
     /// A request for a path that the caller may not have.
-    pub(super) fn refused(path: &std::path::Path, reason: &str, hint: &str) -> Error {
+    pub(crate) fn refused(path: &std::path::Path, reason: &str, hint: &str) -> Error {
         let target = path.to_string_lossy();
         let message = format!("Access denied: {target} {reason}");
         Error::Refused(Box::new(Violation::new(Rule::Request, "mount", &*target, message, hint)))
     }
 
     /// A failed look at something that has to be protected.
-    pub(super) fn unseen(step: impl Display, cause: io::Error, otherwise: &str) -> Error {
+    pub(crate) fn unseen(step: impl Display, cause: io::Error, otherwise: &str) -> Error {
         Error::unavailable(step, &cause, if is_shortage(&cause) { SHORTAGE } else { otherwise })
     }
 
-    pub(super) fn unavailable(step: impl Display, cause: impl Display, remedy: &str) -> Error {
+    pub(crate) fn unavailable(step: impl Display, cause: impl Display, remedy: &str) -> Error {
         Error::Unavailable {
             step: step.to_string(),
             cause: cause.to_string(),
@@ -50,7 +50,7 @@ impl Error {
 }
 
 /// Names the step that a result came from.
-pub(super) trait Step<T>: Sized {
+pub(crate) trait Step<T>: Sized {
     /// `step` completes "cannot ...".
     fn step_or(self, step: impl Display, remedy: &str) -> Result<T, Error>;
 

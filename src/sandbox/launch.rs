@@ -15,12 +15,12 @@ use super::mailbox::Letter;
 use super::message::Run;
 use super::pool::{Claim, Ordered};
 use super::stdio::Stdio;
-use super::survey::{Runtime, survey};
 use super::{Control, Error, Job, Outcome, Running, Shared, Spec, Work};
 use crate::monitor::{Denials, Habits};
 use crate::policy::plan::{Delete, HOME, OnViolation, ProfileLists, Quotas, USER};
 use crate::progress::Progress;
 use crate::protocol::Violation;
+use crate::survey::{Runtime, survey};
 use crate::sync::lock;
 use crate::view::{Access, Resolver, View};
 

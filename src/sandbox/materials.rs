@@ -11,9 +11,9 @@ use super::assemble::{HARMLESS, copy_tree, new_mount};
 use super::error::Step;
 use super::message::{Blueprint, Mounting, Rights, What};
 use super::spawner::NAMESPACE_REMEDY;
-use super::survey::SYSTEM_FILES;
 use super::{Error, Owner, Shared, Spec, idmap};
 use crate::monitor::cover_path;
+use crate::survey::SYSTEM_FILES;
 use crate::sys::mount::restrict_tree;
 use crate::view::{Entry, Node, NodeId, Role, Source};
 

@@ -13,9 +13,7 @@ mod cgroup_base;
 mod counters;
 mod dispatch;
 mod errand;
-mod error;
-mod explain;
-mod host;
+pub(crate) mod error;
 mod idmap;
 mod init;
 mod job;
@@ -34,19 +32,16 @@ mod seccomp;
 mod shell;
 mod spawner;
 mod stdio;
-mod survey;
 mod tool;
 
 use std::sync::Arc;
 
+pub use crate::survey::{Caller, Explanation, Folder, HostDir, Owner, Place, explain};
 pub use error::Error;
-pub use explain::{Explanation, explain};
-pub use host::{Caller, HostDir};
 pub use job::*;
 pub(crate) use launch::Surveyed;
 pub use probe::{Probe, probe};
 pub use spawner::spawner_main;
-pub(crate) use survey::cautions;
 
 use self::error::Step;
 use crate::egress::Egress;

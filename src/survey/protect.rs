@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::Surveyor;
+use super::host::Link;
 use crate::policy::plan::Layer;
-use crate::sandbox::host::Link;
 use crate::view::{Entry, Role, Watched, normalise};
 
 impl Surveyor<'_> {

@@ -12,10 +12,10 @@ use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, openat2};
 
 use super::git::{REMEDY, Repositories};
 use super::git_config::{GitConfig, MAX_SIZE, parse};
+use super::host::{Link, Trace};
 use crate::absence::{account, is_shortage, leads_nowhere, unless_absent};
 use crate::sandbox::Error;
 use crate::sandbox::error::Step;
-use crate::sandbox::host::{Link, Trace};
 
 /// Reading this many bytes counts as one step.
 const BYTES_IN_STEP: usize = 2_048;

@@ -12,11 +12,11 @@ use rustix::fs::ResolveFlags;
 use rustix::io::Errno;
 
 use super::git_config::pointer;
+use super::host::Trace;
 use super::{Surveyor, descriptor_limit, stalled};
 use crate::absence::{entries, leads_nowhere, unless_absent};
 use crate::policy::plan::Layer;
 use crate::sandbox::Error;
-use crate::sandbox::host::Trace;
 use crate::view::{Entry, ReadOnly, Source, open_plainly};
 
 /// How many entries of a grant are looked at for repositories, and how many folders beneath `.git` for submodules.

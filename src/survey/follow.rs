@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::Surveyor;
+use super::host::{Blocked, Trace, trace_partly};
 use crate::absence::{is_shortage, leads_nowhere};
 use crate::sandbox::Error;
 use crate::sandbox::error::DOCTOR;
-use crate::sandbox::host::{Blocked, Trace, trace_partly};
 
 const OPEN_TO_ROOT: &str =
     "let others enter the folders above it, or export them with no_root_squash";

@@ -2,18 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
+use super::host::trace;
 use super::{Runtime, Surveyor};
 use crate::policy::plan::HOME;
 use crate::sandbox::Error;
 use crate::sandbox::error::Step;
-use crate::sandbox::host::trace;
 use crate::view::{Entry, Role};
 
 /// Where glibc looks for the name service's socket.
-pub(in crate::sandbox) const NSCD: &str = "/run/nscd";
+pub(crate) const NSCD: &str = "/run/nscd";
 
 /// The made-up files of `/etc`, with their text. No library is named `none`, so shadow lookups open nothing.
-pub(in crate::sandbox) const SYSTEM_FILES: [(&str, &str); 3] = [
+pub(crate) const SYSTEM_FILES: [(&str, &str); 3] = [
     ("hosts", "127.0.0.1 localhost\n127.0.0.1 paddock\n::1 localhost ip6-localhost ip6-loopback\n"),
     ("resolv.conf", "nameserver 127.0.0.1\n"),
     (

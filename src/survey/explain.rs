@@ -4,11 +4,11 @@ use std::path::Path;
 
 use rustix::fs::FileType;
 
-use super::survey::{Runtime, survey};
-use super::{Error, Place};
+use super::{Place, Runtime, survey};
 use crate::policy::Plan;
 use crate::policy::plan::{Delete, Layer};
 use crate::protocol::Violation;
+use crate::sandbox::Error;
 use crate::view::{Access, Entry, ReadOnly, Refusal, Resolver, Role, normalise};
 
 /// What a sandbox would do about one access.

@@ -10,10 +10,11 @@ use nix::unistd::{setfsgid, setfsuid};
 use rustix::fs::{CWD, FileType, Gid, ResolveFlags, readlinkat};
 use rustix::io::Errno;
 use rustix::thread::set_thread_groups;
+use serde::{Deserialize, Serialize};
 
-use super::error::{SHORTAGE, Step};
-use super::{Error, Owner};
 use crate::absence::{is_shortage, unless_absent};
+use crate::sandbox::Error;
+use crate::sandbox::error::{SHORTAGE, Step};
 use crate::view::{Identity, MAX_LINKS, Source, Watched, climbs, normalise, open_plainly};
 
 /// A client, by its socket's peer credentials.
@@ -22,6 +23,13 @@ pub struct Caller {
     pub uid: u32,
     pub gid: u32,
     pub groups: Vec<u32>,
+}
+
+/// A user and group on the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Owner {
+    pub uid: u32,
+    pub gid: u32,
 }
 
 /// A host folder, opened once, then checked and mounted by descriptor.

@@ -8,11 +8,11 @@ use std::time::{Duration, SystemTime};
 
 use globset::Glob;
 
+use super::host::trace;
 use crate::absence::entries;
 use crate::policy::plan::ProfileLists;
 use crate::sandbox::Error;
 use crate::sandbox::error::Step;
-use crate::sandbox::host::trace;
 use crate::view::{Entry, Role};
 
 const DEVICES: [&str; 6] =
@@ -23,7 +23,7 @@ const CLOCK_GRAIN: Duration = Duration::from_millis(20);
 type Stamp = Option<(u64, i64, i64)>;
 
 /// A profile's runtime list, resolved.
-pub(in crate::sandbox) struct Runtime {
+pub(crate) struct Runtime {
     lists: Arc<ProfileLists>,
     pub(super) entries: Vec<(PathBuf, Entry)>,
     /// The folders that hold the entries. None if one had only just changed.

@@ -1,14 +1,18 @@
 //! Lays a plan over the host's present files. It runs for every call, so no view is ever stale.
+#![forbid(unsafe_code)]
 
+mod explain;
 mod filesystems;
 mod follow;
 mod git;
 mod git_config;
 mod git_settings;
 mod globs;
+mod host;
 mod mounts;
 mod names;
 mod pattern;
+mod place;
 mod protect;
 mod runtime;
 mod stalled;
@@ -19,17 +23,20 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Resource, getrlimit};
 
-pub(super) use runtime::Runtime;
-pub(super) use system::{NSCD, SYSTEM_FILES};
+pub use explain::{Explanation, explain};
+pub use host::{Caller, HostDir, Owner};
+pub use place::{Folder, Place};
+pub(crate) use runtime::Runtime;
+pub(crate) use system::{NSCD, SYSTEM_FILES};
 
-use super::error::{SHORTAGE, Step};
-use super::host::{Blocked, Link, Trace};
-use super::{Error, Place};
+use self::host::{Blocked, Link, Trace};
 use crate::absence::is_shortage;
 use crate::policy::Plan;
 use crate::policy::plan::{FilePlan, HOME, Layer, PathRule};
 use crate::progress::Progress;
 use crate::protocol::Rule;
+use crate::sandbox::Error;
+use crate::sandbox::error::{SHORTAGE, Step};
 use crate::view::{Entry, ReadOnly, Role, Source, View};
 
 /// How deep a mount's target may lie, and a glob's match below its grant. Each folder on the way has a cost.
@@ -38,7 +45,7 @@ const MAX_DEPTH: usize = 64;
 const MAX_CAUTIONS: usize = 16;
 
 /// A view, with the grants that had to be left out of it and the rules that cannot hold in it.
-pub(super) struct Survey {
+pub(crate) struct Survey {
     pub view: View,
     pub warnings: Vec<String>,
 }
@@ -67,7 +74,7 @@ struct Surveyor<'a> {
 }
 
 /// Works out what a call's sandbox shows.
-pub(super) fn survey(
+pub(crate) fn survey(
     files: &FilePlan,
     place: &Place,
     runtime: &Runtime,

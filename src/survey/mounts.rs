@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use super::host::HostDir;
+use super::host::trace;
 use super::{MAX_DEPTH, Surveyor, check_place};
 use crate::absence::is_shortage;
 use crate::policy::plan::Layer;
+use crate::sandbox::Error;
 use crate::sandbox::error::SHORTAGE;
-use crate::sandbox::host::trace;
-use crate::sandbox::{Error, HostDir};
 use crate::view::{Entry, Role, Source, normalise};
 
 /// The most denied paths in all of a request's mounts. Each takes a mount of its own wherever it is shown.
