@@ -93,8 +93,9 @@ impl Metrics {
             Some(key) => format!("session {key}"),
             None => format!("user {} as agent {}", call.uid, call.agent.unwrap_or("(none)")),
         };
-        let mut recent = lock(&self.recent);
-        if recent.add(&source, violations.len(), Instant::now()) {
+        // Every agent needs the lock, and masking can take long.
+        let is_burst = lock(&self.recent).add(&source, violations.len(), Instant::now());
+        if is_burst {
             self.bursts.get_or_create(&[agent()]).inc();
             tracing::warn!(
                 "violation burst: {} had {BURST_SIZE} or more violations in {} s, the last of rule {}",

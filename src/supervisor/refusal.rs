@@ -1,6 +1,6 @@
 //! Calls that end before their tool starts.
 
-use super::tenant::Hung;
+use super::tenant::{Hung, Unread};
 use crate::mask::MaskError;
 use crate::protocol::{ErrorCode, Failure, ToolResult, Violation, abridged};
 use crate::{policy, sandbox, state};
@@ -76,6 +76,12 @@ impl From<sandbox::Error> for Refusal {
 impl From<Hung> for Refusal {
     fn from(hung: Hung) -> Refusal {
         Refusal::unavailable(hung)
+    }
+}
+
+impl From<Unread> for Refusal {
+    fn from(unread: Unread) -> Refusal {
+        Refusal::new(ErrorCode::Busy, unread)
     }
 }
 

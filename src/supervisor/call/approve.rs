@@ -40,6 +40,7 @@ pub async fn approve(record: &Record<'_>, admitted: &Admitted<'_>) -> Result<App
     }
     let (call, Admitted { route, args, .. }) = (record.call, admitted);
     call.unless_cancelled(async {
+        record.tenant.records.pace_questions().await;
         // A question names the workspace, and nobody is asked about a call that its plan would refuse.
         let inputs = ((*route).clone(), call.client.clone(), call.request.clone(), args.clone());
         let planned = record.tenant.files.run(move |progress| {

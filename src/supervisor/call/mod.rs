@@ -52,7 +52,7 @@ pub fn serve(call: Call, inbox: Inbox) -> impl Future<Output = ()> {
         let size = ended.as_ref().map_or(0, exec::Ended::size);
         let conclude =
             || record.finish(record.mask(judge::judge(&call, record.route, ended)), size);
-        let result = record.compute(size, conclude).await;
+        let result = record.compute(size + call.size(), conclude).await;
         drop(slot);
         call.answer(result);
     }

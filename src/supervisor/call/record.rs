@@ -94,7 +94,8 @@ impl<'a> Record<'a> {
     pub async fn start(&self, approvers: &[Approver]) -> Result<(), Refusal> {
         let write = || self.call.supervisor.audited(|| lock(&self.trail).start(&names(approvers)));
         // Approvers' names are all that is still to be masked.
-        let turn = self.tenant.turn(self.masker().is_on() && !approvers.is_empty(), 0).await;
+        let masks = self.masker().is_on() && !approvers.is_empty();
+        let turn = self.tenant.turn(masks, self.call.size()).await;
         turn.run(write).map_err(Refusal::unavailable)
     }
 
@@ -152,8 +153,10 @@ fn write_end(
 ) -> Result<(), AuditError> {
     let write = || supervisor.audited(|| trail.finish_counting(result));
     let code = result.error.as_ref().map(|error| error.code);
-    if trail.has_started() || code == Some(ErrorCode::ApprovalDenied) {
+    if trail.has_started() {
         tenant.records.charge_call(write()?);
+    } else if code == Some(ErrorCode::ApprovalDenied) {
+        tenant.records.charge_denial(write()?);
     } else if tenant.records.has_room_for_refusal() {
         tenant.records.charge_refusal(write()?);
     } else {

@@ -3,12 +3,10 @@
 use super::admit::join_queue;
 use super::record::Record;
 use crate::policy::Route;
-use crate::protocol::ErrorCode;
 use crate::supervisor::outbox::BACKLOG;
 use crate::supervisor::queue::Slot;
 use crate::supervisor::refusal::Refusal;
 use crate::supervisor::registry::Phase;
-use crate::supervisor::tenant::MAX_UNREAD;
 
 /// Waits for a slot. A client that does not read its results gets none, which bounds what is kept for it.
 pub async fn wait<'a>(
@@ -35,15 +33,7 @@ pub async fn wait<'a>(
         }
     });
     let slot = slot.await?;
-    if record.tenant.unread.total() > MAX_UNREAD {
-        let message = format!(
-            "this user's connections have left over {} MB of agent {}'s results unread; read them, or close those \
-             connections",
-            MAX_UNREAD >> 20,
-            route.agent.id
-        );
-        return Err(Refusal::new(ErrorCode::Busy, message));
-    }
+    record.tenant.check_unread()?;
     call.handle.enter(Phase::Running);
     Ok(slot)
 }

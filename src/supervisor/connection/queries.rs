@@ -31,16 +31,17 @@ pub async fn mask(supervisor: &Supervisor, uid: u32, query: MaskText, restore: b
         Ok(route) => route,
         Err(refusal) => return line_of(Err(refusal)),
     };
-    let work = || {
-        line_of(Masking::of(supervisor, &route).and_then(|masking| {
-            Ok(match restore {
-                true => Reply::Unmasked { text: masking.masker.unmask_text(&query.text)? },
-                false => Reply::Masked { text: masking.masker.mask_text(&query.text) },
-            })
-        }))
-    };
     let tenant = supervisor.tenants.of(uid, Some(&route.agent.id));
-    tenant.turn(Masking::is_on(&route), query.text.len()).await.run(work)
+    let reply = || {
+        tenant.check_unread()?;
+        let masking = Masking::of(supervisor, &route)?;
+        Ok(match restore {
+            true => Reply::Unmasked { text: masking.masker.unmask_text(&query.text)? },
+            false => Reply::Masked { text: masking.masker.mask_text(&query.text) },
+        })
+    };
+    let turn = tenant.turn(Masking::is_on(&route), query.text.len()).await;
+    turn.run(|| line_of(reply()).charged_to(&tenant.unread))
 }
 
 fn line_of(reply: Result<Reply, Refusal>) -> Line {

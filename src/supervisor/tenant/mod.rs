@@ -18,7 +18,7 @@ use crate::sync::lock;
 /// Plain work on up to this many bytes costs less than handing the other calls to another thread.
 pub const SMALL: usize = 256 << 10;
 /// Past this many bytes of replies that its clients have not read, a tenant's calls are refused.
-pub const MAX_UNREAD: usize = 256 << 20;
+const MAX_UNREAD: usize = 256 << 20;
 
 /// A user and an agent. A user's calls that have no agent count as one more tenant.
 type Key = (u32, Option<String>);
@@ -27,6 +27,7 @@ type Key = (u32, Option<String>);
 pub struct Tenants(Mutex<HashMap<Key, Arc<Tenant>>>);
 
 pub struct Tenant {
+    agent: String,
     /// A tenant's text is worked on by one thread at a time.
     text: Semaphore,
     pub files: files::Files,
@@ -35,12 +36,24 @@ pub struct Tenant {
     pub unread: Tally,
 }
 
+/// The tenant with this agent is past [`MAX_UNREAD`].
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "this user's connections have left over {} MB of agent {agent}'s results unread; read them, or close those \
+     connections",
+    MAX_UNREAD >> 20
+)]
+pub struct Unread {
+    agent: String,
+}
+
 /// The right to work on a tenant's text.
 pub struct Turn<'a>(Option<SemaphorePermit<'a>>);
 
 impl Tenants {
     pub fn of(&self, uid: u32, agent: Option<&str>) -> Arc<Tenant> {
         let new = || Tenant {
+            agent: agent.unwrap_or_default().into(),
             text: Semaphore::new(1),
             files: files::Files::new(),
             records: Arc::new(records::Records::new(uid, agent)),
@@ -55,6 +68,14 @@ impl Tenants {
 }
 
 impl Tenant {
+    /// Comes before any work whose reply could be large.
+    pub fn check_unread(&self) -> Result<(), Unread> {
+        match self.unread.total() > MAX_UNREAD {
+            true => Err(Unread { agent: self.agent.clone() }),
+            false => Ok(()),
+        }
+    }
+
     /// Waits to work on `bytes` of text. Masking is never taken to be quick: its patterns and tables are the tenant's.
     pub async fn turn(&self, masked: bool, bytes: usize) -> Turn<'_> {
         if !masked && bytes <= SMALL {

@@ -18,6 +18,7 @@ pub struct Records {
     agent: Option<String>,
     refusals: Mutex<Budget>,
     calls: Mutex<Budget>,
+    denials: Mutex<Budget>,
     omitted: Mutex<BTreeMap<&'static str, u64>>,
 }
 
@@ -36,15 +37,23 @@ impl Records {
             agent: agent.map(Into::into),
             refusals: Budget::new(4 << 20, 32 << 10).into(),
             calls: Budget::new(64 << 20, 1 << 20).into(),
+            denials: Budget::new(4 << 20, 128 << 10).into(),
             omitted: Mutex::default(),
         }
     }
 
     /// Waits until the tenant's earlier calls' records are paid for. A call that runs is never left out.
     pub async fn pace(&self) {
-        while let Some(debt) = self.call_debt() {
-            tokio::time::sleep(debt).await;
-        }
+        paid_off(&self.calls).await;
+    }
+
+    /// Waits until the records of its denied approvals are paid for. They are never left out, and take no slot.
+    pub async fn pace_questions(&self) {
+        paid_off(&self.denials).await;
+    }
+
+    pub fn charge_denial(&self, bytes: usize) {
+        lock(&self.denials).left -= bytes as f64;
     }
 
     pub fn charge_call(&self, bytes: usize) {
@@ -82,9 +91,12 @@ impl Records {
             tracing::warn!("{error}");
         }
     }
+}
 
-    fn call_debt(&self) -> Option<Duration> {
-        lock(&self.calls).debt(Instant::now())
+async fn paid_off(budget: &Mutex<Budget>) {
+    let debt = || lock(budget).debt(Instant::now());
+    while let Some(debt) = debt() {
+        tokio::time::sleep(debt).await;
     }
 }
 

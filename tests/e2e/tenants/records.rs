@@ -62,3 +62,24 @@ fn a_flood_of_refusals_is_counted_and_leaves_other_records_alone() {
     assert!(shown.lines().any(|row| row.contains("omitted") && row.ends_with(" invalid_request")));
     assert_eq!(run(&mut program("paddockd", &["audit", "verify", "--state-dir", state])).code, 0);
 }
+
+#[test]
+fn denied_approvals_are_all_recorded_and_no_faster_than_their_budget() {
+    const CALLS: usize = 40;
+    let gate = "sandbox: { tools: { requireApproval: ['execute_command'] } }";
+    let supervisor = Supervisor::start(&two_agents(gate, ""));
+    let (mut gateway, began) = (supervisor.connect(), std::time::Instant::now());
+    // Each takes six bytes in the log.
+    let call = as_one(&"\u{1}".repeat(20_000), json!({"approvals": true}));
+    for _ in 0..CALLS {
+        let id = gateway.start(call.clone());
+        let question = gateway.expect("approval-request")["approvalId"].take();
+        gateway.send("approval-response", json!({"approvalId": question, "approved": false}));
+        gateway.result(&id).assert_error("approval_denied");
+    }
+    let allowed = (4 << 20) + (began.elapsed().as_secs_f64() * f64::from(128 << 10)) as usize;
+    let before_the_last = (CALLS - 1) * 120_000;
+    assert!(before_the_last <= allowed, "{before_the_last} bytes where {allowed} are allowed");
+    let records = audit_records(&supervisor);
+    assert_eq!(records.iter().filter(|it| it["verdict"] == "approval_denied").count(), CALLS);
+}

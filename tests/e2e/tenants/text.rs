@@ -5,24 +5,64 @@ use std::process::Command;
 
 use super::*;
 
-#[test]
-fn slow_masking_holds_up_no_other_agent_even_on_the_same_connection() {
-    // No automaton for this fits its cache, so every byte is costly.
-    let masking = "sandbox: { masking: { patterns: { slow: '[ab]*a[ab]{200}c' } } }";
-    let supervisor = Supervisor::start(&two_agents(masking, ""));
-    let mut gateway = supervisor.connect();
-    assert_other_is_served(&mut gateway);
+/// No automaton for this fits its cache, so every byte is costly.
+const SLOW_MASKING: &str = "sandbox: { masking: { patterns: { slow: '[ab]*a[ab]{200}c' } } }";
+
+fn slow_text(letters: usize) -> String {
     let mut seed = 1_u32;
-    let mut letter = || {
+    let letter = || {
         seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
         if seed >> 31 == 0 { 'a' } else { 'b' }
     };
-    let text: String = std::iter::repeat_with(&mut letter).take(200_000).chain(['c']).collect();
+    std::iter::repeat_with(letter).take(letters).collect::<String>() + &"a".repeat(201) + "c"
+}
+
+#[test]
+fn slow_masking_holds_up_no_other_agent_even_on_the_same_connection() {
+    let supervisor = Supervisor::start(&two_agents(SLOW_MASKING, ""));
+    let mut gateway = supervisor.connect();
+    assert_other_is_served(&mut gateway);
+    let text = slow_text(200_000);
     gateway.send("mask", json!({"agentId": "one", "text": text}));
     gateway.send("version", json!({}));
     gateway.start(with(shell("true"), json!({"agentId": "other"})));
     let kinds = [(); 3].map(|()| gateway.receive().unwrap()["type"].take());
     assert_eq!(kinds, ["tool-result", "masked", "version"]);
+}
+
+#[test]
+fn masking_the_warning_about_a_burst_holds_up_no_other_agents_refusal() {
+    let supervisor = Supervisor::start(&two_agents(SLOW_MASKING, ""));
+    let mut gateway = supervisor.connect();
+    let reads = "for n in $(seq 12); do cat /root/$n; done";
+    let slow = gateway.start(as_one(reads, json!({"sessionKey": slow_text(60_000)})));
+    // The warning comes between the record and the result.
+    let is_end = |record: &Value| record["event"] == "end";
+    wait_until("the call is recorded", || audit_records(&supervisor).iter().any(is_end));
+    let refused = gateway.start(with(shell("true"), json!({"agentId": "other", "mode": "off"})));
+    let first = Answer(gateway.expect("tool-result"));
+    assert_eq!(first["toolCallId"], refused);
+    assert_eq!(first.violations().len(), 1);
+    gateway.result(&slow);
+    assert!(supervisor.log().contains("violation burst"));
+}
+
+#[test]
+fn masked_text_that_nobody_reads_counts_on_all_of_a_users_connections() {
+    let supervisor = Supervisor::start(&two_agents("", ""));
+    let payload = json!({"agentId": "one", "text": "x".repeat(30 << 20)});
+    let line = format!("{}\n", json!({"type": "mask", "payload": payload}));
+    let deaf = [(); 9].map(|()| {
+        let mut deaf = supervisor.connect();
+        deaf.send_raw(&line);
+        std::io::Read::read_exact(&mut deaf.stream(), &mut [0]).unwrap();
+        deaf
+    });
+    let ask = |agent| supervisor.connect().ask("mask", json!({"agentId": agent, "text": "x"}));
+    assert_eq!(ask("one")["payload"]["code"], "busy");
+    assert_eq!(ask("other")["type"], "masked");
+    drop(deaf);
+    wait_until("the agent is served again", || ask("one")["type"] == "masked");
 }
 
 #[test]
