@@ -3,6 +3,7 @@
 mod absence;
 pub mod audit;
 pub mod client;
+mod compat;
 pub mod egress;
 #[doc(hidden)]
 pub mod log;

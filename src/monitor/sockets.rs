@@ -16,6 +16,8 @@ use rustix::net::{AddressFamily, SocketType};
 use super::addresses::address_argument;
 use super::caller::Caller;
 use crate::absence::is_shortage;
+#[doc(hidden)]
+pub use crate::compat::sockets::*;
 use crate::egress::{
     Egress, History, Link, Namespace, Report, Transport, Verdict, limits, synthetic,
 };

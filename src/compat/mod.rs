@@ -1,0 +1,4 @@
+//! Released names that have moved or been split. Their old modules re-export them, and nothing else uses them.
+
+pub mod sockets;
+mod unwind;

@@ -1,0 +1,3 @@
+//! Released names of `monitor::sockets`.
+
+pub use crate::process::UNTRAPPED_SEND;
