@@ -14,11 +14,11 @@ use crate::protocol::{Contact, Failure, Origin, Usage, Violation, printable};
 #[serde(tag = "event", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub(super) enum Record<'a> {
     /// A call is about to run.
-    Start(&'a Call),
+    Start(&'a CallFields),
     /// A call is about to be answered.
     End {
         #[serde(flatten)]
-        call: &'a Call,
+        call: &'a CallFields,
         #[serde(flatten)]
         outcome: &'a Outcome<'a>,
     },
@@ -48,7 +48,7 @@ pub enum PolicyCause {
 /// What both records of a call say, so that each can be read alone.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Call {
+pub(super) struct CallFields {
     pub tool_call_id: String,
     pub client: Client,
     pub agent: Option<String>,

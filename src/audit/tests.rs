@@ -1,12 +1,14 @@
 use std::fs;
-use std::time::SystemTime;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::verify::{Intact, Tampering, verify};
 use super::*;
-use crate::protocol::{Stream, ToolResult};
+use crate::mask::Detectors;
+use crate::protocol::{Stream, ToolCall, ToolResult};
 
 const SETTINGS: AuditSettings =
     AuditSettings { sync: false, max_file_size: None, retention: None, excerpt_size: 64 };

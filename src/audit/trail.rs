@@ -4,9 +4,10 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::AuditError;
 use super::excerpt::{self, MAX_TEXT};
-use super::record::{Call, Client, Decision, Outcome, Record};
-use super::{Appended, Audit, AuditError};
+use super::log::{Appended, Audit};
+use super::record::{CallFields, Client, Decision, Outcome, Record};
 use crate::mask::{Detectors, MAX_VALUE};
 use crate::protocol::{Origin, Output, Stream, ToolCall, ToolResult};
 
@@ -26,7 +27,7 @@ pub struct Trail {
     audit: Audit,
     detectors: Detectors,
     excerpt_size: usize,
-    call: Call,
+    call: CallFields,
     start: Option<Appended>,
     /// Of stdout and of stderr.
     streamed: [Streamed; 2],
@@ -38,20 +39,22 @@ struct Streamed {
     total: usize,
 }
 
+impl Audit {
+    /// Begins the trail of a call, whose arguments still hold placeholders. Nothing is written yet.
+    pub fn call(&self, caller: Caller, call: &ToolCall, detectors: &Detectors) -> Trail {
+        Trail::new(self.clone(), caller, call, detectors)
+    }
+}
+
 impl Trail {
-    pub(super) fn new(
-        audit: Audit,
-        caller: Caller,
-        call: &ToolCall,
-        detectors: &Detectors,
-    ) -> Trail {
+    fn new(audit: Audit, caller: Caller, call: &ToolCall, detectors: &Detectors) -> Trail {
         let detectors = detectors.with_secrets();
         let excerpt_size = audit.settings().excerpt_size;
         let text = |text: &str| excerpt::of_text(&detectors, text, MAX_TEXT);
         let identity = |id: &str| audit.identity(&detectors, id);
         let session =
             |key: &str| key.split('/').take(16).map(identity).collect::<Vec<_>>().join("/");
-        let call = Call {
+        let call = CallFields {
             tool_call_id: text(&call.tool_call_id),
             client: caller.client,
             agent: caller.agent.map(str::to_owned).or_else(|| call.agent_id.as_deref().map(text)),

@@ -1,46 +1,18 @@
 //! Carrying the caller's stdin to the command.
 
 use std::io::{self, IsTerminal, Read};
-use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nix::poll::{PollFlags, PollTimeout};
 use rustix::io::Errno;
 
-use super::relay::Link;
+use super::link::Link;
 use super::stdio::{Patient, ready};
 use super::terminal;
+use super::window::CHUNK;
 use crate::protocol::Request;
 use crate::sync::lock;
-
-const CHUNK: usize = 64 << 10;
-/// Bytes sent and not yet taken by the command. The supervisor holds this much without stalling the
-/// connection, so a signal never waits behind input that the command is not reading.
-const WINDOW: u64 = 4 * CHUNK as u64;
-
-/// Counts the input that is on its way.
-#[derive(Default)]
-pub(super) struct Window {
-    in_flight: Mutex<u64>,
-    shrunk: Condvar,
-}
-
-impl Window {
-    pub fn acknowledge(&self, bytes: u64) {
-        let mut in_flight = lock(&self.in_flight);
-        *in_flight = in_flight.saturating_sub(bytes);
-        self.shrunk.notify_one();
-    }
-
-    fn reserve(&self, bytes: u64) {
-        let in_flight = lock(&self.in_flight);
-        *self
-            .shrunk
-            .wait_while(in_flight, |in_flight| *in_flight + bytes > WINDOW)
-            .unwrap_or_else(PoisonError::into_inner) += bytes;
-    }
-}
 
 /// Sends stdin until it ends or the connection does.
 pub(super) fn forward(link: &Link) {

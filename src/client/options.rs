@@ -2,13 +2,13 @@
 
 use std::io::Read;
 use std::os::fd::RawFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::{Map, Value, json};
 
 use super::stdio::Patient;
-use super::{Endpoint, Error, PrivateOptions, terminal};
+use super::{Endpoint, Error, PrivateOptions, locate, terminal};
 use crate::protocol::{MAX_LINE, Tool, ToolCall};
 use crate::sys::inherited;
 
@@ -159,14 +159,6 @@ impl CallOptions {
         env.extend(self.env.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
         Ok(())
     }
-}
-
-/// A path from the command line as the supervisor needs it: absolute, and without `..`.
-pub fn locate(path: &Path) -> Result<PathBuf, Error> {
-    // Only the file system knows where `..` leads after a symlink.
-    let climbs = path.components().any(|part| part == std::path::Component::ParentDir);
-    if climbs { path.canonicalize() } else { std::path::absolute(path) }
-        .map_err(Error::at(format!("locate {}", path.display())))
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {

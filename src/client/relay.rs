@@ -12,15 +12,14 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use super::input::{self, Window};
+use super::link::Link;
 use super::output::{Outputs, Progress};
 use super::prompt::Prompt;
 use super::signals::Signals;
-use super::terminal::{self, RawMode};
-use super::{Connection, Error, Receiver, Sender, brief, report};
-use crate::protocol::{
-    self, ApprovalRequest, Reply, Request, Stream, ToolCall, ToolResult, printable,
-};
+use super::terminal::RawMode;
+use super::window::Window;
+use super::{Connection, Error, Receiver, brief, input, report};
+use crate::protocol::{ApprovalRequest, Reply, Request, Stream, ToolCall, ToolResult, printable};
 use crate::sync::lock;
 
 /// How long a command that ignores SIGPIPE may outlive its reader.
@@ -32,41 +31,6 @@ pub(super) struct Manner {
     pub json: bool,
     /// Where to put questions. Without it, any that arrive are answered yes.
     pub asking: Option<File>,
-}
-
-/// What the threads share.
-pub(super) struct Link {
-    pub id: String,
-    pub sender: Sender,
-    pub window: Window,
-    pub progress: Progress,
-    pub raw_mode: RawMode,
-    /// Held by whoever reads the terminal.
-    pub keyboard: Mutex<()>,
-    /// The last signal that asked this process to end, or 0.
-    pub ending_signal: AtomicU8,
-    pty: bool,
-}
-
-impl Link {
-    pub fn signal(&self, signal: Signal) {
-        let signal = protocol::Signal::Name(signal.as_str().into());
-        self.tell(Request::ToolSignal { tool_call_id: self.id.clone(), signal });
-    }
-
-    /// Brings the command's terminal and the caller's back in step.
-    pub fn refresh_terminal(&self) {
-        self.raw_mode.refresh();
-        if let Some(size) = terminal::size().filter(|_| self.pty) {
-            let (rows, cols) = (size.rows, size.cols);
-            self.tell(Request::ToolResize { tool_call_id: self.id.clone(), rows, cols });
-        }
-    }
-
-    /// A lost connection is reported by the thread that reads it.
-    fn tell(&self, request: Request) {
-        let _ = self.sender.send(&request);
-    }
 }
 
 /// Makes the call, reports its result and returns the exit status.

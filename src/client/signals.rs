@@ -8,7 +8,7 @@ use nix::sys::signal::{SigSet, Signal, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use super::Error;
-use super::relay::Link;
+use super::link::Link;
 use super::stdio::ready;
 use crate::sys::inherited::is_ignored;
 

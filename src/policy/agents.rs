@@ -1,10 +1,9 @@
 //! The agents of a policy.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Policy;
 use super::error::{Key, Problem};
 use super::file::{Addressing, AgentSection, PolicyFile, WorkspaceScope};
 use super::paths::{absolute, spellings};
@@ -104,31 +103,4 @@ pub(super) fn check_name(name: &str, key: Key) -> Result<(), Problem> {
     let remedy =
         format!("use 1 to {MAX_NAME} bytes of letters, digits and - _ . @, with no dot first");
     Err(key.problem(format!("\"{name}\" cannot be a name"), remedy))
-}
-
-impl Policy {
-    /// Every workspace but `agent`'s own, even one that holds it.
-    pub(super) fn distinct_workspaces<'a>(
-        &'a self,
-        agent: &'a Agent,
-    ) -> impl Iterator<Item = &'a Path> {
-        let shares = |other: &Agent| other.spellings.iter().any(|it| agent.spellings.contains(it));
-        let others = self.agents.iter().filter(move |other| !shares(other));
-        others.flat_map(|other| other.spellings.iter().map(PathBuf::as_path))
-    }
-
-    /// The workspaces that `agent` must not see: all but those that are or hold its own.
-    pub(super) fn others_workspaces<'a>(
-        &'a self,
-        agent: &'a Agent,
-    ) -> impl Iterator<Item = &'a Path> {
-        let holds_own = |other: &Agent| {
-            agent
-                .spellings
-                .iter()
-                .any(|own| other.spellings.iter().any(|path| super::paths::beneath(own, path)))
-        };
-        let others = self.agents.iter().filter(move |other| !holds_own(other));
-        others.flat_map(|other| other.spellings.iter().map(PathBuf::as_path))
-    }
 }

@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::Policy;
 use super::file::{Detector, SandboxSection};
 use super::network::NetworkRules;
 use super::paths::PathSpec;
 use super::plan::{Delete, Layer, OnViolation, ProfileLists, Quotas};
-use super::profiles::{BASE, OFF, Profile, STANDARD};
+use super::profiles::{BASE, OFF, Profile};
 use crate::protocol::Tool;
 
 /// Paths, each with the layer that named it.
@@ -94,7 +93,7 @@ impl Effective {
     }
 
     /// Adds the next stronger layer.
-    fn apply(&mut self, section: &SandboxSection, layer: &Layer) {
+    pub(super) fn apply(&mut self, section: &SandboxSection, layer: &Layer) {
         self.add_restrictions(section, layer);
         Arc::make_mut(&mut self.network).apply(&section.network, layer);
         let files = &section.filesystem;
@@ -129,7 +128,7 @@ impl Effective {
     }
 
     /// Adds what an agent with its own mode takes from `security.sandbox`.
-    fn apply_restrictions(&mut self, section: &SandboxSection, layer: &Layer) {
+    pub(super) fn apply_restrictions(&mut self, section: &SandboxSection, layer: &Layer) {
         self.add_restrictions(section, layer);
         Arc::make_mut(&mut self.network).apply_restrictions(&section.network, layer);
         self.narrowed.extend(tagged(
@@ -225,53 +224,5 @@ impl Quotas {
             cpu_millis: lower(self.cpu_millis, other.cpu_millis),
             session_disk: lower(self.session_disk, other.session_disk),
         }
-    }
-}
-
-impl Policy {
-    /// The name of the profile that an agent's layers start from. With no agent, that of `security.sandbox`.
-    pub(super) fn mode_of(&self, agent: Option<usize>) -> &str {
-        let global = &self.file.security.sandbox;
-        let own =
-            agent.and_then(|index| self.file.agents.list.get(index)).map(|agent| &agent.sandbox);
-        let inherited = match own.and_then(|own| own.enabled) {
-            Some(true) => global.mode.as_deref(),
-            _ => global.own_mode(),
-        };
-        own.and_then(SandboxSection::own_mode).or(inherited).unwrap_or(STANDARD)
-    }
-
-    /// Adds up an agent's layers, on top of the profile `mode`.
-    pub(super) fn add_up(&self, agent: Option<usize>, mode: &str) -> Effective {
-        let mut sum = Effective::of_profile(&self.profiles.chain(mode));
-        let global = &self.file.security.sandbox;
-        let agent = agent.and_then(|index| self.file.agents.list.get(index));
-        match agent.and_then(|agent| agent.sandbox.own_mode()) {
-            Some(_) => sum.apply_restrictions(global, &Layer::Global),
-            None => sum.apply(global, &Layer::Global),
-        }
-        if let Some(agent) = agent {
-            sum.apply(&agent.sandbox, &Layer::Agent(agent.id.as_str().into()));
-        }
-        let widening = &self.setup.widening;
-        for (grants, paths) in [
-            (&mut sum.grants.allowed, &widening.allowed_paths),
-            (&mut sum.grants.read_only, &widening.read_only_paths),
-        ] {
-            for path in paths {
-                grants.get_or_insert_default().push((PathSpec::from_flag(path), Layer::Request));
-            }
-        }
-        Arc::make_mut(&mut sum.network).allow(widening.allowed_hosts.iter().cloned());
-        sum
-    }
-
-    /// The sum of the layers of the agent `id`; with None, of the profile and `security.sandbox` alone.
-    pub fn effective(&self, id: Option<&str>) -> Option<Effective> {
-        let agent = match id {
-            Some(id) => Some(*self.agent_index.get(id)?),
-            None => None,
-        };
-        Some(self.add_up(agent, self.mode_of(agent)))
     }
 }

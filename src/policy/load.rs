@@ -9,29 +9,9 @@ use super::bindings::Bindings;
 use super::document::{FALLBACK, Source};
 use super::error::{PolicyError, Problem};
 use super::file::PolicyFile;
-use super::network::HostEntry;
 use super::profiles::Profiles;
-use super::{Policy, Settings, agents, clients};
+use super::{Policy, Settings, Setup, agents, clients};
 use crate::protocol::{DEFAULT_POLICY, DEFAULT_SOCKET, DEFAULT_STATE_DIR, PRIVATE_DIR};
-
-/// What the supervisor adds to a policy.
-#[derive(Clone, Debug, Default)]
-pub struct Setup {
-    /// Its state directory and socket, denied in every plan. The policy file and the default places always are.
-    pub own_files: Vec<PathBuf>,
-    pub widening: Widening,
-}
-
-/// The widening flags of a private supervisor, granted to every agent. Denials still beat them.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Widening {
-    /// `--allow-path`, absolute.
-    pub allowed_paths: Vec<PathBuf>,
-    /// `--read-only`, absolute.
-    pub read_only_paths: Vec<PathBuf>,
-    /// `--allow-host`.
-    pub allowed_hosts: Vec<HostEntry>,
-}
 
 impl Policy {
     /// Reads the file at `path`. With None it reads the default file, whose absence means the standard profile.

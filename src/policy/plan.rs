@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use super::layer::Layer;
 use super::network::NetworkPlan;
 
 /// The private home folder, as a tool sees it.
@@ -27,30 +28,6 @@ pub struct Plan {
     /// The tool's whole environment, less `HOME`, `USER` and `TMPDIR` unless something set them.
     pub env: BTreeMap<String, String>,
     pub on_violation: OnViolation,
-}
-
-/// The layer of the policy that set a rule.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Layer {
-    /// Paddock itself: its own files, the private folders.
-    BuiltIn,
-    Profile(Arc<str>),
-    /// `security.sandbox`.
-    Global,
-    Agent(Arc<str>),
-    Request,
-}
-
-impl std::fmt::Display for Layer {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Layer::BuiltIn => f.write_str("Paddock itself"),
-            Layer::Profile(name) => write!(f, "profile {name}"),
-            Layer::Global => f.write_str("security.sandbox"),
-            Layer::Agent(id) => write!(f, "agent {id}"),
-            Layer::Request => f.write_str("the request"),
-        }
-    }
 }
 
 /// A path and everything beneath it. Absolute and normalised; symlinks are not yet resolved.

@@ -11,39 +11,8 @@ use super::file::{Resources, WorkspaceScope, check_variable};
 use super::homes::home_of;
 use super::paths::{Anchors, PathSpec, beneath, intersect, overlap};
 use super::plan::{Delete, FilePlan, GlobRule, Layer, PathRule, Plan, Quotas};
-use super::{Dir, Route};
+use super::{Ask, Dir, Route};
 use crate::protocol::{Tool, WorkspaceAccess};
-
-/// What a call asks for, with its folders opened as [`super::Wanted`] says.
-#[derive(Clone, Copy, Debug)]
-pub struct Ask<'a> {
-    pub tool: Tool,
-    /// The agent's configured workspace, or the session's folder in it.
-    pub own: Option<Dir<'a>>,
-    pub requested: Option<Dir<'a>>,
-    /// The sources of the call's `mounts`.
-    pub mounts: &'a [Dir<'a>],
-    pub access: Option<WorkspaceAccess>,
-    /// The call's `resources`.
-    pub resources: Option<&'a Map<String, Value>>,
-    /// The `env` argument of `execute_command`.
-    pub env: Option<&'a BTreeMap<String, String>>,
-}
-
-impl Ask<'_> {
-    /// A call of `tool` that has no folders and narrows nothing.
-    pub fn new(tool: Tool) -> Self {
-        Ask {
-            tool,
-            own: None,
-            requested: None,
-            mounts: &[],
-            access: None,
-            resources: None,
-            env: None,
-        }
-    }
-}
 
 impl Route {
     /// Checks the call's folders against the client's rights, and plans the call.
@@ -104,7 +73,7 @@ impl Route {
         let anchor = ask.own.or(ask.requested);
         let home = home_of(anchor.map_or(self.uid, |dir| dir.owner))?;
         let anchors = Anchors { workspace: anchor.map(|dir| dir.path), home: home.as_deref() };
-        let mut files = self.rules.files(&anchors, &self.policy);
+        let mut files = self.rules.files(&anchors, self.policy.tool_writable());
         if !effective.confined {
             return Ok(files);
         }

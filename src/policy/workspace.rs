@@ -7,7 +7,7 @@ use super::error::Refusal;
 use super::file::WorkspaceScope;
 use super::paths::{beneath, normalise, overlap};
 use super::plan::{FilePlan, GlobRule, Layer};
-use super::{Ask, Route};
+use super::{Ask, Dir, Route};
 use crate::protocol::{Rule, ToolCall};
 
 /// The folders that the supervisor opens for a call. Its workspace is `requested` if there is one, else `own`.
@@ -19,15 +19,6 @@ pub struct Wanted {
     pub per_session: bool,
     /// What the call names, opened as [`Route::opens_as_caller`] says.
     pub requested: Option<PathBuf>,
-}
-
-/// A folder that the supervisor has opened.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Dir<'a> {
-    /// With symlinks resolved.
-    pub path: &'a Path,
-    /// The uid of its owner.
-    pub owner: u32,
 }
 
 impl Route {

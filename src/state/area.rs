@@ -8,11 +8,10 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use rustix::fs::{self, AtFlags, FlockOperation, Mode, Timespec, Timestamps, UTIME_NOW};
+use rustix::fs::{self, AtFlags, FlockOperation, Mode, Stat, Timespec, Timestamps, UTIME_NOW};
 use rustix::io::Errno;
 
 use super::directory::{make_folder, open_folder};
-use super::expiry::outlived;
 use super::{At, Error, names};
 use crate::tools::memory::ENTRIES;
 
@@ -143,4 +142,11 @@ pub(super) fn expire(
         let _ = fs::rmdir(path);
     }
     Ok(())
+}
+
+/// Whether more than `ttl` has passed since the last modification.
+pub(super) fn outlived(stat: &Stat, ttl: Option<Duration>) -> bool {
+    let modified = Duration::new(stat.st_mtime.max(0) as u64, stat.st_mtime_nsec as u32);
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    ttl.is_some_and(|ttl| now.saturating_sub(modified) > ttl)
 }

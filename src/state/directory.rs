@@ -9,10 +9,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::{At, Error, names};
-
-/// The version of the layout.
-pub(super) const FORMAT: u32 = 1;
+use super::names::{self, FORMAT};
+use super::{At, Error};
 
 pub(super) fn open(path: &Path) -> Result<(PathBuf, OwnedFd), Error> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(path);

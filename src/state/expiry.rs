@@ -2,12 +2,13 @@
 
 use std::io;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use rustix::fs::{self, Stat};
+use rustix::fs;
 
+use super::area::{self, outlived};
 use super::directory::make_folder;
-use super::{State, area, names};
+use super::{State, names};
 use crate::tools::walk::remove_tree;
 
 /// `memory.privateTtl` and `memory.teamTtl`. None is unlimited.
@@ -23,13 +24,6 @@ impl Ttl {
         let shortest = self.private.into_iter().chain(self.team).min().unwrap_or(Duration::MAX);
         (shortest / 4).clamp(Duration::from_millis(250), Duration::from_secs(600))
     }
-}
-
-/// Whether more than `ttl` has passed since the last modification.
-pub(super) fn outlived(stat: &Stat, ttl: Option<Duration>) -> bool {
-    let modified = Duration::new(stat.st_mtime.max(0) as u64, stat.st_mtime_nsec as u32);
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    ttl.is_some_and(|ttl| now.saturating_sub(modified) > ttl)
 }
 
 impl State {

@@ -5,16 +5,13 @@ use std::path::{Path, PathBuf};
 use super::area::{self, Area, Layout};
 use super::directory::make_folder;
 use super::quota::{Quota, check_team};
-use super::{At, Error, State, Ttl, expiry, names};
+use super::{At, Error, MEMORY, State, Ttl, expiry, names};
 use crate::policy::Plan;
 use crate::policy::plan::HOME;
 use crate::protocol::{MemoryScope, Rule, ToolArgs, Violation};
 use crate::sandbox::Folder;
 use crate::tools::Request;
 use crate::tools::memory::{ENTRIES, Holds, Memory, Shelf};
-
-/// Where a tool finds the memory scopes.
-pub const MEMORY: &str = "/memory";
 
 /// Whose call it is, and what it is.
 #[derive(Clone, Copy)]

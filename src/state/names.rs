@@ -4,6 +4,11 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
+/// The version of the layout.
+pub(super) const FORMAT: u32 = 1;
+/// Where a tool finds the memory scopes.
+pub const MEMORY_MOUNT: &str = "/memory";
+
 pub(super) const SESSIONS: &str = "sessions";
 pub(super) const TRASH: &str = "trash";
 pub(super) const RESERVE: &str = "reserve";

@@ -5,8 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 use super::directory::store;
-use super::{At, Error, State};
-use crate::sync::lock;
+use super::{At, Error};
 
 const FILE: &str = "uids.json";
 
@@ -26,37 +25,24 @@ pub(super) fn load(root: &Path) -> Result<BTreeMap<String, u32>, Error> {
     Ok(uids)
 }
 
-impl State {
-    /// The agent's uid, which is also its gid. A new agent's is on disk before it is used.
-    pub fn uid(&self, agent: &str, range: RangeInclusive<u32>) -> Result<u32, Error> {
-        let mut known = lock(&self.0.uids);
-        self.assign(&mut known, &[agent], range)?;
-        Ok(known[agent])
+/// Adds those of `agents` that are not `known`, on disk first.
+pub(super) fn assign(
+    root: &Path,
+    known: &mut BTreeMap<String, u32>,
+    agents: &[&str],
+    range: RangeInclusive<u32>,
+) -> Result<(), Error> {
+    if agents.iter().all(|&agent| known.contains_key(agent)) {
+        return Ok(());
     }
-
-    /// Gives uids to all of `agents` or to none, so that no first call has to wait for the disk.
-    pub fn enrol(&self, agents: &[&str], range: RangeInclusive<u32>) -> Result<(), Error> {
-        self.assign(&mut lock(&self.0.uids), agents, range)
+    let taken: HashSet<u32> = known.values().copied().chain([0]).collect();
+    let mut free = range.filter(|uid| !taken.contains(uid));
+    let mut all = known.clone();
+    for &agent in agents.iter().filter(|&&agent| !known.contains_key(agent)) {
+        all.insert(agent.into(), free.next().ok_or_else(|| Error::NoUid(agent.into()))?);
     }
-
-    fn assign(
-        &self,
-        known: &mut BTreeMap<String, u32>,
-        agents: &[&str],
-        range: RangeInclusive<u32>,
-    ) -> Result<(), Error> {
-        if agents.iter().all(|&agent| known.contains_key(agent)) {
-            return Ok(());
-        }
-        let taken: HashSet<u32> = known.values().copied().chain([0]).collect();
-        let mut free = range.filter(|uid| !taken.contains(uid));
-        let mut all = known.clone();
-        for &agent in agents.iter().filter(|&&agent| !known.contains_key(agent)) {
-            all.insert(agent.into(), free.next().ok_or_else(|| Error::NoUid(agent.into()))?);
-        }
-        let path = self.path().join(FILE);
-        store(&path, &serde_json::to_vec_pretty(&all).at("write", &path)?).at("write", &path)?;
-        *known = all;
-        Ok(())
-    }
+    let path = root.join(FILE);
+    store(&path, &serde_json::to_vec_pretty(&all).at("write", &path)?).at("write", &path)?;
+    *known = all;
+    Ok(())
 }

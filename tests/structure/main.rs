@@ -13,24 +13,8 @@ use std::path::Path;
 use source::{Files, Modules};
 
 /// Folders that still have a cycle.
-const NOT_YET_CLEAN: &[&str] = &[
-    "src",
-    "src/audit",
-    "src/client",
-    "src/egress/inspect",
-    "src/egress/worker",
-    "src/mask",
-    "src/monitor",
-    "src/operator",
-    "src/policy",
-    "src/policy/file",
-    "src/policy/network",
-    "src/sandbox",
-    "src/state",
-    "src/survey",
-    "src/tools",
-    "src/view",
-];
+const NOT_YET_CLEAN: &[&str] =
+    &["src", "src/mask", "src/monitor", "src/sandbox", "src/survey", "src/tools", "src/view"];
 
 fn checkout() -> Modules {
     let top = Path::new(env!("CARGO_MANIFEST_DIR"));

@@ -13,7 +13,7 @@ use rmcp::model::{
 };
 use serde_json::Value;
 
-use crate::call::Call;
+use crate::call::PendingCall;
 
 const FIELD: &str = "approve";
 /// How many refused calls are remembered for a retry.
@@ -48,7 +48,7 @@ struct Entry {
     asked: Asked,
     approval_id: String,
     /// The call, if it still waits. Otherwise it was refused, and an operator may approve a retry.
-    call: Option<Call>,
+    call: Option<PendingCall>,
 }
 
 /// The approvals that a later request may take up.
@@ -57,7 +57,7 @@ pub struct Pending(Arc<Mutex<VecDeque<Entry>>>);
 
 impl Pending {
     /// Keeps a call alive until the client comes back with the answer, or the question expires.
-    pub fn park(&self, asked: Asked, question: &ApprovalRequest, call: Call) {
+    pub fn park(&self, asked: Asked, question: &ApprovalRequest, call: PendingCall) {
         let approval_id = question.approval_id.clone();
         self.lock().push_back(Entry { asked, approval_id: approval_id.clone(), call: Some(call) });
         let (pending, expiry) = (self.clone(), Duration::from_millis(question.expires_in_ms));
@@ -68,7 +68,7 @@ impl Pending {
     }
 
     /// The parked call, provided that the retry asks for exactly the same.
-    pub fn resume(&self, asked: &Asked, approval_id: &str) -> Option<Call> {
+    pub fn resume(&self, asked: &Asked, approval_id: &str) -> Option<PendingCall> {
         let is_it = |entry: &Entry| entry.approval_id == approval_id && entry.asked == *asked;
         self.take(|entry| entry.call.is_some() && is_it(entry))?.call
     }

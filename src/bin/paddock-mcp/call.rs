@@ -11,14 +11,14 @@ pub enum Step {
 }
 
 /// A call that has been sent. Dropping it kills whatever it started.
-pub struct Call {
+pub struct PendingCall {
     sender: Sender,
     steps: mpsc::UnboundedReceiver<Result<Step, Error>>,
 }
 
-impl Call {
+impl PendingCall {
     /// Connects and sends `call`.
-    pub fn start(supervisor: &Supervisor, call: ToolCall) -> Result<Call, Error> {
+    pub fn start(supervisor: &Supervisor, call: ToolCall) -> Result<PendingCall, Error> {
         let connection = supervisor.connect()?;
         let (sender, mut receiver) = (connection.sender.clone(), connection.receiver);
         let (report, steps) = mpsc::unbounded_channel();
@@ -37,7 +37,7 @@ impl Call {
         std::thread::Builder::new()
             .spawn(follow)
             .map_err(|cause| Error::Io { step: "start a thread".into(), cause })?;
-        Ok(Call { sender, steps })
+        Ok(PendingCall { sender, steps })
     }
 
     /// Waits for the next question or the result. It is safe to abandon the wait.
@@ -45,14 +45,14 @@ impl Call {
         self.steps.recv().await.unwrap_or(Err(Error::Disconnected))
     }
 
-    /// Answers a question. If the call has ended meanwhile, [`Call::step`] says how.
+    /// Answers a question. If the call has ended meanwhile, [`PendingCall::step`] says how.
     pub fn answer(&self, approval_id: String, approved: bool) {
         let _ =
             self.sender.send(&Request::ApprovalResponse { approval_id, approved, approver: None });
     }
 }
 
-impl Drop for Call {
+impl Drop for PendingCall {
     fn drop(&mut self) {
         self.sender.disconnect();
     }

@@ -15,7 +15,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
 use crate::approval::{self, Asked, Pending};
-use crate::call::{Call, Step};
+use crate::call::{PendingCall, Step};
 use crate::{catalog, render};
 
 const INSTRUCTIONS: &str = "These tools run in a sandbox. Relative paths start at the workspace. \
@@ -52,7 +52,7 @@ impl Server {
         }
     }
 
-    fn start(&self, asked: &Asked, context: &Context) -> Result<Call, Error> {
+    fn start(&self, asked: &Asked, context: &Context) -> Result<PendingCall, Error> {
         let number = self.calls_made.fetch_add(1, Ordering::Relaxed) + 1;
         let elicitation = context.client_capabilities().and_then(|client| client.elicitation);
         let call = ToolCall {
@@ -63,11 +63,16 @@ impl Server {
             approval_id: self.pending.recall(asked),
             ..ToolCall::clone(&self.template)
         };
-        Call::start(&self.supervisor, call)
+        PendingCall::start(&self.supervisor, call)
     }
 
     /// Gives a parked call the answer that its retry brings.
-    fn resume(&self, asked: &Asked, approval_id: String, answer: bool) -> Result<Call, Error> {
+    fn resume(
+        &self,
+        asked: &Asked,
+        approval_id: String,
+        answer: bool,
+    ) -> Result<PendingCall, Error> {
         let call = self.pending.resume(asked, &approval_id).ok_or_else(|| {
             let message =
                 "the question has expired, or was about another call; make the call again";
@@ -116,7 +121,7 @@ impl Server {
 
 /// Asks the user, unless an operator or the clock settles the question first.
 async fn elicit(
-    call: &mut Call,
+    call: &mut PendingCall,
     question: &ApprovalRequest,
     context: &Context,
 ) -> Result<Step, Error> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use httparse::{Request, Status};
 
-use super::{State, Step, Unreadable, note};
+use super::step::{Next, Step, Unreadable, note};
 use crate::egress::limits::HEAD_FIELDS;
 
 /// What comes next.
@@ -66,14 +66,14 @@ fn head(input: &[u8], hosts: &mut BTreeSet<String>) -> Result<Step, Unreadable> 
         ([], []) => 0,
         ([], [digits, same @ ..]) if same.iter().all(|other| other == digits) => number(digits)?,
         ([coding], []) if coding.eq_ignore_ascii_case(b"chunked") && request.version == Some(1) => {
-            return Ok(Step::Switch(length, State::Http1(Reader::ChunkSize)));
+            return Ok(Step::Switch(length, Next::Http1Chunks));
         }
         _ => return Err(Unreadable::Http),
     };
     // The server may decline to switch, so what follows is recognised afresh.
     let switches = request.method == Some("CONNECT") || !values("upgrade").is_empty();
     let whole = body.saturating_add(length);
-    Ok(if switches { Step::Switch(whole, State::Unknown) } else { Step::Pass(whole) })
+    Ok(if switches { Step::Switch(whole, Next::Unknown) } else { Step::Pass(whole) })
 }
 
 /// The host in a request's target, which outranks the Host field. Empty if the target is only a path.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use loona_hpack::Decoder;
 
-use super::{Step, Unreadable, note};
+use super::step::{Step, Unreadable, note};
 use crate::egress::limits::{HEAD_BYTES, HEAD_FIELDS};
 
 pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";

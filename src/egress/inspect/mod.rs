@@ -3,22 +3,15 @@
 
 mod http1;
 mod http2;
+mod step;
 mod tls;
 
 use std::collections::BTreeSet;
 
-use super::limits::HEAD_BYTES;
+pub use step::Unreadable;
+use step::{Next, Step};
 
-/// Why the hosts cannot be told, which ends the connection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Unreadable {
-    #[error("its TLS ClientHello is malformed or older than TLS 1.2")]
-    Tls,
-    #[error("its HTTP request is malformed or ambiguous")]
-    Http,
-    #[error("its head is over the limit of {} KiB or {} fields", HEAD_BYTES >> 10, super::limits::HEAD_FIELDS)]
-    TooLarge,
-}
+use super::limits::HEAD_BYTES;
 
 /// Bytes that may go on once every one of `hosts` has passed the policy.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -51,16 +44,17 @@ enum State {
     Opaque,
 }
 
-/// What a reader made of the bytes at hand.
-enum Step {
-    /// It needs more, and these must wait.
-    Hold,
-    /// It needs more, but these cannot ask for anything yet.
-    Release,
-    /// So many are understood, which may be more than have arrived.
-    Pass(u64),
-    /// So many are understood, and another protocol follows.
-    Switch(u64, State),
+impl From<Next> for State {
+    fn from(next: Next) -> State {
+        match next {
+            Next::Unknown => State::Unknown,
+            Next::Tls => State::Tls(Box::default()),
+            Next::Http1Head => State::Http1(http1::Reader::Head),
+            Next::Http1Chunks => State::Http1(http1::Reader::ChunkSize),
+            Next::Http2 => State::Http2(Box::default()),
+            Next::Opaque => State::Opaque,
+        }
+    }
 }
 
 impl Inspector {
@@ -91,7 +85,7 @@ impl Inspector {
                 Step::Hold => break understood.max(self.released),
                 Step::Release => break self.held.len(),
                 Step::Pass(length) => self.body = length,
-                Step::Switch(length, state) => (self.body, self.state) = (length, state),
+                Step::Switch(length, next) => (self.body, self.state) = (length, next.into()),
             }
         };
         let bytes = self.held[self.released..cleared].to_vec();
@@ -115,10 +109,10 @@ fn recognise(input: &[u8]) -> Step {
         return Step::Pass(blank as u64);
     }
     if tls::RECORD_TYPES.contains(&input[0]) {
-        return Step::Switch(0, State::Tls(Box::default()));
+        return Step::Switch(0, Next::Tls);
     }
     if input.starts_with(http2::PREFACE) {
-        return Step::Switch(http2::PREFACE.len() as u64, State::Http2(Box::default()));
+        return Step::Switch(http2::PREFACE.len() as u64, Next::Http2);
     }
     if http2::PREFACE.starts_with(input) {
         return Step::Release;
@@ -128,25 +122,10 @@ fn recognise(input: &[u8]) -> Step {
     let word = line.iter().position(u8::is_ascii_whitespace).map(|end| &line[..end]);
     let is_method = word.is_some_and(|word| METHODS.iter().any(|method| method.as_bytes() == word));
     if is_method || line.windows(5).any(|window| window.eq_ignore_ascii_case(b"HTTP/")) {
-        return Step::Switch(0, State::Http1(http1::Reader::Head));
+        return Step::Switch(0, Next::Http1Head);
     }
     // A line that fills the limit could still be a request if it starts with a word.
     let endless = input.len() == HEAD_BYTES
         && !word.is_some_and(|word| word.iter().all(u8::is_ascii_graphic));
-    if end.is_some() || endless { Step::Switch(0, State::Opaque) } else { Step::Release }
-}
-
-/// Notes a host. An empty one names none.
-fn note(hosts: &mut BTreeSet<String>, host: &[u8]) -> Result<(), Unreadable> {
-    // The longest name, a trailing dot and a port.
-    const LONGEST: usize = 260;
-    // Before anything that reads it all: one byte of HPACK can stand for a whole table entry.
-    if host.len() > LONGEST {
-        return Err(Unreadable::Http);
-    }
-    match std::str::from_utf8(host.trim_ascii()).map_err(|_| Unreadable::Http)? {
-        "" => {}
-        host => drop(hosts.insert(host.into())),
-    }
-    Ok(())
+    if end.is_some() || endless { Step::Switch(0, Next::Opaque) } else { Step::Release }
 }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use rustls::server::Acceptor;
 
-use super::{State, Step, Unreadable, note};
+use super::step::{Next, Step, Unreadable, note};
 use crate::egress::limits::{EARLY_DATA, HEAD_BYTES};
 
 /// Every type of record, since a server may skip others on its way to a ClientHello.
@@ -58,7 +58,7 @@ impl Reader {
     /// alerts and 0-RTT data.
     fn follow(&mut self, input: &[u8], hosts: &mut BTreeSet<String>) -> Result<Step, Unreadable> {
         if !RECORD_TYPES.contains(&input[0]) || self.data > EARLY_DATA {
-            return Ok(Step::Switch(0, State::Opaque));
+            return Ok(Step::Switch(0, Next::Opaque));
         }
         let Some(end) = record_length(input) else { return Ok(Step::Hold) };
         if input[0] != HANDSHAKE {
@@ -70,7 +70,7 @@ impl Reader {
         // more to come, so only the record that completes one waits for the check.
         let other = self.hello.is_empty() && fragment.first().is_some_and(|&it| it != CLIENT_HELLO);
         if other || self.add(fragment, hosts)? {
-            return Ok(Step::Switch(end as u64, State::Opaque));
+            return Ok(Step::Switch(end as u64, Next::Opaque));
         }
         Ok(Step::Pass(end as u64))
     }

@@ -1,4 +1,4 @@
-//! One call, as the worker sees it.
+//! Serving one call: the supervisor's orders, from the first to the last.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -10,20 +10,20 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 use tokio::net::UdpSocket;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::dial::{Dialling, dial};
-use super::names::{self, Names};
-use super::relay;
+use super::names::Names;
 use super::route::{self, Route, Unroutable};
+use super::state::CallState;
 use super::traffic::Traffic;
+use super::{relay, resolver};
 use crate::egress::limits;
 use crate::egress::wire::{Event, Order, Setup, Transport, Verdict};
-use crate::policy::network::{Destination, Host, NetworkPlan};
+use crate::policy::network::{Destination, Host};
 use crate::process::Channel;
 use crate::protocol::{Rule, Violation};
 use crate::sys::readiness;
@@ -31,22 +31,12 @@ use crate::sys::readiness;
 /// The most traffic that a result can miss when a worker is killed.
 const TRAFFIC_INTERVAL: Duration = Duration::from_secs(1);
 
-/// What the tasks of one call share.
-pub struct Call {
-    pub plan: Arc<NetworkPlan>,
-    pub names: Names,
-    pub traffic: Traffic,
-    pub connections: Arc<Semaphore>,
-    ended: watch::Sender<bool>,
-    channel: AsyncFd<Channel>,
-}
-
 /// Serves one call until it finishes or its channel closes. Every socket of the call is closed then.
 pub async fn serve(descriptors: Vec<OwnedFd>) -> io::Result<()> {
     let [channel, resolver, setup] = descriptors.try_into().map_err(|_| Errno::EMFILE)?;
     let setup: Setup = serde_json::from_str(&io::read_to_string(File::from(setup))?)?;
     rustix::io::ioctl_fionbio(&channel, true)?;
-    let call = Arc::new(Call {
+    let call = Arc::new(CallState {
         plan: setup.plan,
         names: Names::new(setup.names),
         traffic: Traffic::default(),
@@ -55,7 +45,7 @@ pub async fn serve(descriptors: Vec<OwnedFd>) -> io::Result<()> {
         channel: readiness::watch(channel.into(), Interest::READABLE | Interest::WRITABLE)?,
     });
     let mut background = JoinSet::new();
-    background.spawn(names::answer_queries(call.clone(), UdpSocket::from_std(resolver.into())?));
+    background.spawn(resolver::answer_queries(call.clone(), UdpSocket::from_std(resolver.into())?));
     background.spawn(call.clone().report_traffic_until_ended());
 
     let mut listeners = JoinSet::new();
@@ -88,21 +78,7 @@ pub async fn serve(descriptors: Vec<OwnedFd>) -> io::Result<()> {
     Ok(rustix::net::shutdown(&call.channel, rustix::net::Shutdown::Both)?)
 }
 
-impl Call {
-    /// Tells the supervisor. If that is gone, the call is about to end anyway.
-    pub async fn send(&self, event: Event) {
-        self.channel.async_io(Interest::WRITABLE, |channel| channel.send(&event, &[])).await.ok();
-    }
-
-    pub async fn refuse(&self, violation: Violation) {
-        self.send(Event::Refused(violation)).await;
-    }
-
-    /// Completes once the tool is gone.
-    pub async fn ended(&self) {
-        self.ended.subscribe().wait_for(|ended| *ended).await.ok();
-    }
-
+impl CallState {
     /// Decides an attempt on `at`, and starts dialling so that a host that refuses at once fails the tool's `connect`.
     async fn ask(
         &self,

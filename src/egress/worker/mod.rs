@@ -6,7 +6,9 @@ mod dial;
 mod names;
 mod pump;
 mod relay;
+mod resolver;
 mod route;
+mod state;
 mod traffic;
 
 use super::limits;

@@ -1,49 +1,42 @@
-//! A call's names: the stub resolver, and the one upstream lookup of each.
+//! A call's names: the synthetic address and the one upstream lookup of each.
 
 use std::collections::HashMap;
-use std::net::{IpAddr, Ipv4Addr, ToSocketAddrs};
+use std::net::{IpAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::net::UdpSocket;
 use tokio::sync::{Mutex, Semaphore};
-use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::call::Call;
-use crate::egress::dns::{Answer, Query};
-use crate::egress::wire::Event;
+use crate::egress::dns::Answer;
 use crate::egress::{limits, synthetic};
 use crate::policy::network::{Destination, Host, Name, NetworkPlan};
-use crate::policy::plan;
 use crate::protocol::Violation;
 
-/// Queries being answered at once. More wait in the socket, and past its size are dropped.
-const QUERIES: usize = 256;
 /// A failed lookup is not repeated sooner than this.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// Behind a proxy, this machine may have no resolver that answers.
 const WAIT_BEHIND_PROXY: Duration = Duration::from_secs(1);
 /// Names beyond the limit, or only looked up, that get a violation of their own.
-const REPORTS: usize = 64;
+pub(super) const REPORTS: usize = 64;
 
 /// A name's real addresses, or what to tell the tool.
 type Found = Result<Arc<[IpAddr]>, Answer>;
 
 pub struct Names {
-    table: Mutex<Table>,
+    pub(super) table: Mutex<Table>,
     lookups: Arc<Semaphore>,
 }
 
 #[derive(Default)]
-struct Table {
+pub(super) struct Table {
     /// In the order of their synthetic addresses.
-    entries: Vec<Entry>,
-    indexes: HashMap<Name, usize>,
-    overflows: usize,
+    pub(super) entries: Vec<Entry>,
+    pub(super) indexes: HashMap<Name, usize>,
+    pub(super) overflows: usize,
 }
 
-struct Entry {
+pub(super) struct Entry {
     name: Name,
     /// The tool went on to use the address.
     used: bool,
@@ -51,7 +44,7 @@ struct Entry {
 }
 
 impl Table {
-    fn add(&mut self, name: Name, used: bool) -> usize {
+    pub(super) fn add(&mut self, name: Name, used: bool) -> usize {
         self.indexes.insert(name.clone(), self.entries.len());
         self.entries.push(Entry { name, used, found: Arc::default() });
         self.entries.len() - 1
@@ -134,60 +127,4 @@ impl Names {
         });
         timeout(wait, lookup).await.ok().and_then(Result::ok).unwrap_or(Err(Answer::Failure))
     }
-}
-
-/// The stub resolver. It returns once the tool is gone.
-pub async fn answer_queries(call: Arc<Call>, socket: UdpSocket) {
-    let socket = Arc::new(socket);
-    let mut answering = JoinSet::new();
-    let mut packet = [0; 1500];
-    loop {
-        let (length, from) = tokio::select! {
-            biased;
-            () = call.ended() => return,
-            Some(_) = answering.join_next() => continue,
-            Ok(received) = socket.recv_from(&mut packet), if answering.len() < QUERIES => received,
-        };
-        let Some(query) = Query::read(&packet[..length]) else { continue };
-        let (call, socket) = (call.clone(), socket.clone());
-        answering.spawn(async move {
-            let answer = match query.name() {
-                Some(name) => answer(&call, name).await,
-                None => Answer::NoSuchName,
-            };
-            socket.send_to(&query.reply(answer)?, from).await.ok()
-        });
-    }
-}
-
-/// A denied name gets an address too, with no lookup, so that its refusal can name the port.
-async fn answer(call: &Call, name: Name) -> Answer {
-    if call.plan.pin(&name).is_none() && (name.is_localhost() || name.as_str() == plan::USER) {
-        return Answer::Address(Ipv4Addr::LOCALHOST);
-    }
-    let Some(index) = index_of(call, &name).await else { return Answer::NoSuchName };
-    if call.plan.may_resolve(&name)
-        && let Err(answer) = call.names.addresses(&call.plan, &name).await
-        && !call.plan.has_proxy()
-    {
-        return answer;
-    }
-    Answer::Address(synthetic::address(index))
-}
-
-async fn index_of(call: &Call, name: &Name) -> Option<usize> {
-    let mut table = call.names.table.lock().await;
-    if let Some(index) = table.indexes.get(name) {
-        return Some(*index);
-    }
-    if table.entries.len() == limits::NAMES {
-        table.overflows += 1;
-        if table.overflows <= REPORTS {
-            call.refuse(limits::exceeded("resolve", name, limits::NAMES, "names")).await;
-        }
-        return None;
-    }
-    // Sent under the lock, so that the supervisor's list has the same order.
-    call.send(Event::Named(name.clone())).await;
-    Some(table.add(name.clone(), false))
 }

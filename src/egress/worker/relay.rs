@@ -12,10 +12,10 @@ use tokio::io::unix::AsyncFd;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
-use super::call::Call;
 use super::dial::{Dialling, dial};
 use super::pump::{self, Broken, Flow};
 use super::route::Route;
+use super::state::CallState;
 use crate::egress::inspect::{Inspector, Unreadable};
 use crate::egress::{limits, synthetic};
 use crate::policy::network::{Destination, Host, NetworkPlan, WEB_PORTS};
@@ -27,7 +27,7 @@ const BACK_OFF: Duration = Duration::from_millis(50);
 /// Relays each connection that `listener` gets, the first of them to `first`. It returns once the tool is gone and
 /// what it sent has been passed on.
 pub async fn accept(
-    call: Arc<Call>,
+    call: Arc<CallState>,
     listener: AsyncFd<OwnedFd>,
     route: Arc<Route>,
     first: Dialling,
@@ -82,7 +82,7 @@ fn take(listener: &OwnedFd) -> io::Result<TcpStream> {
 
 /// Runs both directions. A reset from either side ends both; a side that only stops taking bytes may still be sending.
 async fn relay(
-    call: &Call,
+    call: &CallState,
     to: &Destination,
     tool: &TcpStream,
     server: &TcpStream,
@@ -118,7 +118,7 @@ async fn relay(
 }
 
 /// Runs a flow to a web port, where the tool may ask the server for a host other than `to`.
-async fn inspect(call: &Call, to: &Destination, flow: &Flow<'_>) -> Result<(), Broken> {
+async fn inspect(call: &CallState, to: &Destination, flow: &Flow<'_>) -> Result<(), Broken> {
     let mut inspector = Inspector::default();
     while !inspector.is_done() {
         let bytes = flow.read().await?;

@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use nix::errno::Errno;
 use nix::ifaddrs::getifaddrs;
 
-use super::call::Call;
+use super::state::CallState;
 use crate::policy::network::{Destination, Host, Proxy};
 use crate::protocol::Violation;
 
@@ -28,7 +28,7 @@ pub enum Unroutable {
     Failed(io::Error),
 }
 
-pub async fn find(call: &Call, to: Destination) -> Result<Route, Unroutable> {
+pub async fn find(call: &CallState, to: Destination) -> Result<Route, Unroutable> {
     let plan = &call.plan;
     if let Some(violation) = plan.decide(&to).violation {
         return Err(Unroutable::Refused(violation));

@@ -1,20 +1,19 @@
 //! The policy file, as it is written. Doc comments here are the descriptions in its JSON Schema.
 
 mod keywords;
+mod object;
 mod sandbox;
 
 use std::collections::BTreeMap;
-use std::marker::PhantomData;
 use std::num::NonZeroU16;
 
 pub use keywords::*;
 pub use sandbox::*;
 use schemars::JsonSchema;
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::Value;
 
+use self::object::object;
 use super::error::{Key, Problem};
 use super::values::{Count, Size, Span, Word};
 use crate::protocol::{ChatType, MemoryScope};
@@ -237,23 +236,4 @@ impl PolicyFile {
         let mut patterns = Default::default();
         self.layers().try_for_each(|(key, section)| section.check(&key, &mut patterns))
     }
-}
-
-/// Reads a section from `{ }` only. Serde would also fill it from a list, by position.
-fn object<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<T, D::Error> {
-    struct Object<T>(PhantomData<T>);
-
-    impl<'de, T: Deserialize<'de>> Visitor<'de> for Object<T> {
-        type Value = T;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-            f.write_str("a map")
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
-            T::deserialize(MapAccessDeserializer::new(map))
-        }
-    }
-
-    from.deserialize_map(Object(PhantomData))
 }

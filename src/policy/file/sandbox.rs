@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Detector, object};
+use super::Detector;
+use super::object::object;
 use crate::policy::error::{Key, Problem};
 use crate::policy::network::NetworkSection;
 use crate::policy::paths::{PathSpec, glob};

@@ -3,6 +3,7 @@
 //! Each layer's [`NetworkSection`] is added to [`NetworkRules`], which compile into a [`NetworkPlan`].
 
 mod address;
+mod decision;
 mod entry;
 mod host;
 mod plan;
@@ -14,9 +15,10 @@ mod set;
 mod tests;
 
 pub use address::AddressClass;
+pub use decision::Decision;
 pub use entry::{HostEntry, Pattern, Ports};
 pub use host::{Destination, Host, HostError, Name};
-pub use plan::{Decision, NetworkPlan};
+pub use plan::NetworkPlan;
 pub use rules::{NetworkRules, NetworkWarning};
 pub use section::{Listen, NetworkSection, Outbound, Pins, Proxy, Range};
 

@@ -8,10 +8,10 @@ use super::address::within_closed_block;
 use super::refusal::Refusal;
 use super::set::HostSet;
 use super::{
-    AddressClass, Destination, Host, HostEntry, Name, Outbound, Pattern, Pins, Ports, Proxy, Range,
-    WEB_PORTS,
+    AddressClass, Decision, Destination, Host, HostEntry, Name, Outbound, Pattern, Pins, Ports,
+    Proxy, Range, WEB_PORTS,
 };
-use crate::policy::plan::Layer;
+use crate::policy::layer::Layer;
 use crate::protocol::Violation;
 
 /// The network rules of one call. The default allows nothing.
@@ -35,28 +35,6 @@ pub(super) struct Allowance {
     pub outbound_layer: Layer,
     pub hosts: HostSet,
     pub hosts_layer: Layer,
-}
-
-/// What the policy says about one connection, and where it says so.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Decision {
-    /// None if it is allowed.
-    pub violation: Option<Violation>,
-    /// The policy key that decides, such as `network.deniedHosts`.
-    pub key: &'static str,
-    pub layer: Layer,
-}
-
-impl Decision {
-    fn allowed(key: &'static str, layer: &Layer) -> Decision {
-        Decision { violation: None, key, layer: layer.clone() }
-    }
-}
-
-impl Default for NetworkPlan {
-    fn default() -> Self {
-        super::NetworkRules::default().plan()
-    }
 }
 
 impl NetworkPlan {

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use super::{Decision, Destination, Host, HostEntry};
-use crate::policy::plan::Layer;
+use crate::policy::layer::Layer;
 use crate::protocol::{Rule, Violation};
 
 /// Why a connection is refused.

@@ -6,7 +6,7 @@ use super::{
     Destination, Host, HostEntry, Listen, NetworkPlan, NetworkSection, Outbound, Pins, Ports,
     Proxy, Range,
 };
-use crate::policy::plan::Layer;
+use crate::policy::layer::Layer;
 
 /// A value and the layer that set it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,6 +49,12 @@ pub struct NetworkWarning {
     /// Such as `network.allowedHosts`.
     pub key: &'static str,
     pub message: String,
+}
+
+impl Default for NetworkPlan {
+    fn default() -> Self {
+        NetworkRules::default().plan()
+    }
 }
 
 impl NetworkRules {

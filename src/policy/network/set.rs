@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::address::carried;
 use super::{Host, HostEntry, Name, Pattern};
-use crate::policy::plan::Layer;
+use crate::policy::layer::Layer;
 
 /// An entry and the layer that wrote it.
 pub(super) type Listed = (HostEntry, Layer);

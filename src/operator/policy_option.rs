@@ -1,0 +1,22 @@
+//! The `--config` option.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::Error;
+use crate::policy::{Policy, Setup};
+
+/// Names the policy file.
+#[derive(Args)]
+pub struct PolicyOption {
+    /// The policy file [default: /etc/paddock/policy.json5, or the standard profile without it]
+    #[arg(long, value_name = "FILE", global = true)]
+    pub(super) config: Option<PathBuf>,
+}
+
+impl PolicyOption {
+    pub(super) fn load(&self) -> Result<Policy, Error> {
+        Ok(Policy::load(self.config.as_deref(), &Setup::default())?)
+    }
+}
