@@ -2,3 +2,5 @@
 
 pub mod sockets;
 mod unwind;
+pub mod sandbox;
+pub mod supervisor;

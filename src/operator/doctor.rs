@@ -7,10 +7,10 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::json;
 
+use super::probe::probe;
 use super::rehearsal::Rehearsal;
 use super::{Error, PolicyOption, filesystems, say, say_json};
 use crate::protocol::{Output, Rule, Tool, ToolCall};
-use crate::sandbox;
 
 const OLDEST_KERNEL: (u32, u32) = (6, 1);
 /// Works in the workspace, then steps outside.
@@ -58,9 +58,7 @@ impl Check {
 impl Doctor {
     pub(super) fn run(&self) -> Result<bool, Error> {
         let mut checks = vec![Check::new("kernel", kernel())];
-        checks.extend(
-            sandbox::probe().into_iter().map(|probe| Check::new(probe.layer, probe.result)),
-        );
+        checks.extend(probe().into_iter().map(|probe| Check::new(probe.layer, probe.result)));
         let layers_work = !checks.iter().any(Check::blocks);
         let remedy = if layers_work {
             "do as the message says, then run doctor again"

@@ -12,6 +12,7 @@ mod get;
 mod key;
 mod policy_option;
 mod print;
+pub(crate) mod probe;
 mod rehearsal;
 mod schema;
 mod suite;

@@ -39,7 +39,7 @@ pub struct Running {
     pub stderr: Option<OwnedFd>,
     /// Ends with one [`Event::Finished`].
     pub events: UnboundedReceiver<Event>,
-    /// Dropping it stops the call.
+    /// From `Sandboxes::launch`, dropping it stops the call.
     pub control: Box<dyn Control>,
     pub ran_as_owner: bool,
     pub warnings: Vec<String>,
@@ -60,7 +60,7 @@ pub trait Control: Send + Sync {
     }
 }
 
-/// News of a running call.
+/// What happens in a running call.
 #[derive(Debug)]
 pub enum Event {
     /// The first delete that needs confirming waits, and the time quota with it. Sent at most once.

@@ -7,8 +7,7 @@ use landlock::{
     RulesetCreated, RulesetCreatedAttr, RulesetStatus, make_bitflags,
 };
 
-use super::Error;
-use super::error::Step;
+use super::error::{Error, Step};
 use super::message::Rights;
 
 const REMEDY: &str =
@@ -24,7 +23,7 @@ const WRITE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{WriteFile | Truncate
 const DELETE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{RemoveFile | RemoveDir});
 
 /// The kernel's ABI, if it is new enough.
-pub(super) fn abi() -> Result<i32, Error> {
+pub(crate) fn abi() -> Result<i32, Error> {
     match crate::sys::landlock::abi().step_or("use Landlock", REMEDY)? {
         abi if abi < OLDEST_ABI => Err(Error::unavailable(
             "use Landlock",
@@ -36,7 +35,7 @@ pub(super) fn abi() -> Result<i32, Error> {
 }
 
 /// A ruleset that refuses every file right that the kernel knows, until it is allowed.
-pub(super) struct Rules {
+pub(crate) struct Rules {
     ruleset: RulesetCreated,
     abi: ABI,
 }
@@ -83,8 +82,9 @@ impl Rules {
             .step_or("add a Landlock rule", REMEDY)
     }
 
-    pub fn enforce(self) -> Result<(), Error> {
-        match self.ruleset.restrict_self().step_or("apply Landlock", REMEDY)?.ruleset {
+    pub fn enforce(&self) -> Result<(), Error> {
+        let ruleset = self.ruleset.try_clone().step("apply Landlock")?;
+        match ruleset.restrict_self().step_or("apply Landlock", REMEDY)?.ruleset {
             RulesetStatus::FullyEnforced => Ok(()),
             status => {
                 Err(Error::unavailable("apply Landlock", format!("it was {status:?}"), REMEDY))

@@ -4,13 +4,21 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Exit, Owner, Work};
+use super::error::Error;
+use super::job::{Exit, Work};
 use crate::monitor::Errand;
+use crate::protocol::Usage;
+use crate::survey::Owner;
 use crate::view::RawPath;
+
+/// The hidden `paddockd` subcommand that runs the spawner.
+pub const SPAWNER_COMMAND: &str = "__spawner";
+/// The hidden `paddockd` subcommand that stands in for init in mode `off`.
+pub const SUBREAPER_COMMAND: &str = "__keeper";
 
 /// To the spawner. The first descriptor is the channel for whatever follows.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Spawn {
+pub(crate) enum Spawn {
     /// Then comes the cgroup: its folder for v2, each hierarchy's `tasks` file for v1.
     Sandbox { unified: bool },
     /// A process in a new user namespace, which lives until the channel closes. The answer is its pid, or an errno.
@@ -18,11 +26,11 @@ pub(super) enum Spawn {
 }
 
 /// To init: how to build the sandbox. The descriptors are the tool's channel, the tripwire, the tmpfs, then one for
-/// each [`What::Tree`].
+/// each [`MountKind::Tree`].
 #[derive(Serialize, Deserialize)]
-pub(super) struct Blueprint {
+pub(crate) struct Config {
     /// Parents first.
-    pub mounts: Vec<Mounting>,
+    pub mounts: Vec<Mount>,
     /// Bare folders with several mount points, which one listing looks up faster than a request for each.
     pub crowded: Vec<RawPath>,
     pub user: Owner,
@@ -31,10 +39,20 @@ pub(super) struct Blueprint {
     pub builtin: bool,
 }
 
+/// To the subreaper, with the tool's channel: whom to run an unconfined tool as.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Mounting {
+pub(crate) struct HostConfig {
+    pub user: Owner,
+    pub groups: Vec<u32>,
+    pub file_size: Option<u64>,
+    /// The start folder is Paddock's own choice for its own code, and is entered before privilege is dropped.
+    pub own_folder: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Mount {
     pub target: RawPath,
-    pub what: What,
+    pub kind: MountKind,
     pub rights: Rights,
     pub folder: bool,
     /// The mount point has to be made, in a private folder.
@@ -44,7 +62,7 @@ pub(super) struct Mounting {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum What {
+pub(crate) enum MountKind {
     Tree,
     /// What is at the target already, read-only.
     Itself,
@@ -59,7 +77,7 @@ pub(super) enum What {
 
 /// What Landlock allows beneath a mount.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Rights {
+pub(crate) enum Rights {
     Nothing,
     Read,
     /// Reading and writing what exists.
@@ -72,26 +90,26 @@ pub(super) enum Rights {
 
 /// To init, once the sandbox is built.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Order {
+pub(crate) enum ToInit {
     Signal(i32),
-    Errand(Errand),
+    Emulate(Errand),
 }
 
 /// From a sandbox.
 #[derive(Serialize, Deserialize)]
-pub(super) enum News {
-    /// With init's pidfd and the seccomp listener.
+pub(crate) enum FromInit {
+    /// With the pidfd of the process whose death ends the call, and in a sandbox the seccomp listener.
     Ready,
     Failed(Error),
-    /// An errand's errno, or 0.
-    ErrandDone(i32),
-    /// Nothing but init is alive.
-    Exited(Exit),
+    /// The errno of an emulated system call, or 0.
+    Emulated(i32),
+    /// Nothing but init is alive. The usage is given where no cgroup counts it.
+    Exited(Exit, Option<Usage>),
 }
 
 /// To the waiting tool process, with its stdin, stdout and stderr.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Run {
+pub(crate) struct Exec {
     pub work: Work,
     pub env: BTreeMap<String, String>,
     pub cwd: RawPath,

@@ -30,7 +30,7 @@ pub fn output(limit: u64, hint: &str) -> Violation {
     Violation { hint: hint.into(), ..reached(Rule::MaxOutputSize, "write", size(limit), what) }
 }
 
-pub(super) fn memory(limit: u64) -> Violation {
+pub(crate) fn memory(limit: u64) -> Violation {
     reached(Rule::MaxMemory, "allocate", size(limit), "the call needed more memory than")
 }
 
@@ -42,7 +42,7 @@ fn size(bytes: u64) -> String {
     }
 }
 
-pub(super) fn processes(limit: u64, refused: u64) -> Violation {
+pub(crate) fn processes(limit: u64, refused: u64) -> Violation {
     let what = "the call tried to have more processes and threads than";
     Violation { count: refused, ..reached(Rule::MaxProcesses, "fork", limit.to_string(), what) }
 }

@@ -11,7 +11,6 @@ mod call;
 mod client;
 mod connection;
 mod error;
-mod host;
 mod input;
 mod limits;
 mod listener;
@@ -28,6 +27,8 @@ mod status;
 mod tenant;
 
 pub use error::Error;
-pub use host::{KEEPER_COMMAND, keeper_main};
 pub use reload::Options;
 pub use service::serve;
+
+#[doc(hidden)]
+pub use crate::compat::supervisor::*;

@@ -20,6 +20,7 @@ use super::shared::Supervisor;
 use super::{connection, listener};
 use crate::audit::{Audit, PolicyCause};
 use crate::policy::{Policy, Who};
+use crate::process::privileges;
 use crate::sandbox::Sandboxes;
 use crate::state::State;
 use crate::sys::{allocator, readiness};
@@ -48,6 +49,9 @@ pub fn serve(mut options: Options) -> Result<(), Error> {
     getrlimit(Resource::RLIMIT_NOFILE)
         .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most))
         .map_err(|errno| Error::System("raise the limit on descriptors", errno.into()))?;
+    // A tool in mode off gets what it would get from a login, so for its sake the bounding set stays.
+    let bounded = privileges::can_bound() && agents_are_off(&policy).all(|off| !off);
+    drop_capabilities(bounded).map_err(|error| Error::System("drop capabilities", error))?;
     allocator::return_large_blocks();
     listener::check_vacant(&options.socket)?;
     let state = State::open(&options.state_dir)?;
@@ -70,6 +74,7 @@ pub fn serve(mut options: Options) -> Result<(), Error> {
         queue: Queue::new(capacity(&policy)),
         policy: Mutex::new(policy),
         private: options.private,
+        bounded,
         started: Instant::now(),
     });
     let served = run(&supervisor, options);
@@ -84,21 +89,32 @@ pub fn serve(mut options: Options) -> Result<(), Error> {
     served
 }
 
+fn drop_capabilities(bounded: bool) -> io::Result<()> {
+    let used = privileges::used();
+    if bounded {
+        privileges::bound_to(used)?;
+    }
+    privileges::keep_only(used)
+}
+
+fn agents_are_off(policy: &Arc<Policy>) -> impl Iterator<Item = bool> {
+    policy.agents().iter().map(|agent| {
+        let route = policy.route(0, Who { agent_id: Some(&agent.id), ..Who::default() });
+        route.is_ok_and(|route| !route.rules.effective.confined)
+    })
+}
+
 /// A machine that cannot confine can still serve a policy that confines nobody.
 fn start_sandboxes(
     policy: &Arc<Policy>,
     private: bool,
 ) -> Result<Result<Sandboxes, String>, Error> {
-    let is_off = |id: &str| {
-        let route = policy.route(0, Who { agent_id: Some(id), ..Who::default() });
-        route.is_ok_and(|route| !route.rules.effective.confined)
-    };
     match Sandboxes::start() {
         Ok(sandboxes) => {
             sandboxes.build_ahead(!private);
             Ok(Ok(sandboxes))
         }
-        Err(error) if policy.agents().iter().all(|agent| is_off(&agent.id)) => {
+        Err(error) if agents_are_off(policy).all(|off| off) => {
             tracing::warn!("only mode off will work: {error}");
             Ok(Err(error.to_string()))
         }

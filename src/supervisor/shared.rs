@@ -31,6 +31,8 @@ pub struct Supervisor {
     pub queue: Queue,
     /// It serves one client, and no operator can reach it.
     pub private: bool,
+    /// No program that it starts can gain a capability that it lacks.
+    pub bounded: bool,
     pub started: Instant,
 }
 

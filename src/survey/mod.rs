@@ -1,6 +1,7 @@
 //! Lays a plan over the host's present files. It runs for every call, so no view is ever stale.
 #![forbid(unsafe_code)]
 
+mod cache;
 mod explain;
 mod filesystems;
 mod follow;
@@ -23,6 +24,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Resource, getrlimit};
 
+pub(crate) use cache::Cache;
 pub use explain::{Explanation, explain};
 pub use host::{Caller, HostDir, Owner};
 pub use place::{Folder, Place};

@@ -70,3 +70,42 @@ fn without_setfcap_a_tool_runs_as_the_owner_or_the_capability_is_named() {
     let message = answer.assert_error("sandbox_unavailable").message();
     assert!(message.contains("CAP_SETFCAP") && !message.contains("ext4"), "{message}");
 }
+
+/// A process's effective, permitted and bounding sets.
+fn capabilities(pid: i32) -> [u64; 3] {
+    ["CapEff", "CapPrm", "CapBnd"]
+        .map(|set| u64::from_str_radix(&status_field(pid, set).unwrap(), 16).unwrap())
+}
+
+#[test]
+fn the_supervisor_and_its_helpers_keep_only_the_granted_capabilities() {
+    let bit = |name: &str| format!("CAP_{name}").parse::<caps::Capability>().unwrap().bitmask();
+    let used: u64 = granted().into_iter().map(bit).sum();
+    // One that is protected from the OOM killer keeps SYS_RESOURCE too.
+    let supervisor = Supervisor::start_in(Scratch::new(), "{}", &["choom", "-n", "0", "--"]);
+    let _running = supervisor.connect().hold(json!({}));
+    for thread in std::fs::read_dir(format!("/proc/{}/task", supervisor.pid())).unwrap().flatten() {
+        let id: i32 = thread.file_name().to_str().unwrap().parse().unwrap();
+        let effective = status_field(id, "CapEff").map(|set| u64::from_str_radix(&set, 16));
+        assert!(effective.is_none_or(|set| set == Ok(used)), "thread {id}");
+    }
+    assert_eq!(capabilities(supervisor.pid()), [used; 3]);
+    let spawner = descendants(supervisor.pid())[0];
+    assert_eq!(capabilities(spawner), [used, used, 0]);
+}
+
+#[test]
+fn mode_off_gives_root_all_its_capabilities_or_says_why_not() {
+    let (off, line) = ("{ security: { sandbox: { mode: 'off' } } }", "grep CapEff /proc/self/status");
+    let all = format!("CapEff:\t{}\n", status_field(std::process::id() as i32, "CapEff").unwrap());
+    let from_the_start = Supervisor::start(off);
+    let answer = from_the_start.sh(line);
+    assert!(answer.stdout() == all && answer["sandbox"]["warnings"].is_null(), "{}", answer.0);
+    assert!(capabilities(from_the_start.pid())[1].count_ones() <= 13);
+
+    let by_reload = Supervisor::start("{}");
+    by_reload.reload(off);
+    let answer = by_reload.sh(line);
+    assert_ne!(answer.assert_clean().stdout(), all);
+    assert!(answer["sandbox"]["warnings"][0].as_str().unwrap().contains("restart"));
+}

@@ -17,7 +17,7 @@ fn main() -> ExitCode {
     match std::env::args_os().nth(1).as_ref().and_then(|word| word.to_str()) {
         Some(sandbox::SPAWNER_COMMAND) => sandbox::spawner_main(tools::main),
         Some(egress::WORKER_COMMAND) => egress::worker_main(),
-        Some(supervisor::KEEPER_COMMAND) => return supervisor::keeper_main(tools::main),
+        Some(sandbox::SUBREAPER_COMMAND) => return sandbox::subreaper_main(tools::main),
         _ => {}
     }
     match Cli::parse().command {

@@ -16,9 +16,8 @@ use super::stdin::Stdin;
 use super::stream::Streamer;
 use crate::policy::Plan;
 use crate::protocol::{Reply, SandboxInfo, Violation};
-use crate::sandbox::{Control, Event, Job, Outcome, Running, Surveyed, Work, quota};
+use crate::sandbox::{Command, Control, Event, Job, Outcome, Running, Sandbox, Spec, Work, quota};
 use crate::state::Lease;
-use crate::supervisor::host;
 use crate::supervisor::input::resize;
 use crate::supervisor::outbox::STREAM_BACKLOG;
 use crate::supervisor::queue::Slot;
@@ -89,10 +88,11 @@ pub async fn exec(
     slot: &mut Slot<'_>,
     inbox: Inbox,
 ) -> Result<Ended, Refusal> {
-    let (call, Prepared { job, surveyed, lease, stdin: first_input }) = (record.call, prepared);
+    let (call, Prepared { job, spec, command, lease, stdin: first_input }) =
+        (record.call, prepared);
     let (plan, builtin, terminal) = (job.plan.clone(), job.work == Work::Builtin, job.terminal);
-    let Running { stdin, stdout, stderr, events, control, ran_as_owner, mut warnings } =
-        call.unless_cancelled(launch(call, job, surveyed)).await?;
+    let (sandbox, running) = call.unless_cancelled(start(call, &job, spec, &command)).await?;
+    let Running { stdin, stdout, stderr, events, control, ran_as_owner, mut warnings } = running;
     let started = Instant::now();
 
     let unwatched = |error| Refusal::unavailable(format!("cannot watch the tool: {error}"));
@@ -117,6 +117,7 @@ pub async fn exec(
         warnings.push(warning.into());
         tool.control.abandon(started.elapsed())
     });
+    sandbox.destroy();
     outcome.fault = attended.fault.or(outcome.fault);
     let (outputs, truncated) = tool.outputs.finish().await;
     let mut ended = Ended {
@@ -144,11 +145,25 @@ pub async fn exec(
     Ok(ended)
 }
 
-async fn launch(call: &Call, job: Job, surveyed: Option<Surveyed>) -> Result<Running, Refusal> {
-    Ok(match surveyed {
-        Some(surveyed) => surveyed.start(&job).await?,
-        None => host::launch(job, &call.client.caller).await?,
-    })
+/// Creates the call's sandbox, and executes its command there.
+async fn start(
+    call: &Call,
+    job: &Job,
+    spec: Option<Arc<Spec>>,
+    command: &Command,
+) -> Result<(Sandbox, Running), Refusal> {
+    if let Some(spec) = spec {
+        let sandboxes = call.supervisor.sandboxes.as_ref().map_err(Refusal::unavailable)?;
+        return Ok(sandboxes.create_and_exec(&spec, command).await?);
+    }
+    let mut sandbox = Sandbox::unconfined(job, &call.client.caller).await?;
+    let mut running = sandbox.exec(command)?;
+    if call.supervisor.bounded {
+        let warning = "the supervisor started with no agent in mode off, so root and setuid programs get only its \
+                       own capabilities; restart it to give them all";
+        running.warnings.push(warning.into());
+    }
+    Ok((sandbox, running))
 }
 
 /// The limit, and what would let more through.

@@ -9,7 +9,7 @@ use super::record::Record;
 use crate::policy::{Plan, Route};
 use crate::progress::Progress;
 use crate::protocol::{TerminalSize, ToolArgs};
-use crate::sandbox::{Job, Surveyed, Work};
+use crate::sandbox::{Command, Job, Spec, Work};
 use crate::state::{Lease, Visit};
 use crate::supervisor::refusal::Refusal;
 use crate::supervisor::shared::{Supervisor, ttl};
@@ -21,7 +21,8 @@ const DEFAULT_SIZE: TerminalSize = TerminalSize { rows: 24, cols: 80 };
 pub struct Prepared {
     pub job: Job,
     /// Absent in mode `off`.
-    pub surveyed: Option<Surveyed>,
+    pub spec: Option<Arc<Spec>>,
+    pub command: Command,
     pub lease: Lease,
     pub stdin: Vec<u8>,
 }
@@ -110,12 +111,12 @@ fn make_ready(inputs: Inputs, planned: Planned, progress: &Progress) -> Result<P
         }
     };
     let job = Job { plan: plan.into(), place, work, cwd, terminal };
-    let surveyed = match &supervisor.sandboxes {
-        _ if !job.plan.confined => None,
-        Ok(sandboxes) => Some(sandboxes.survey(&job, progress)?),
+    let (spec, command) = match &supervisor.sandboxes {
+        _ if !job.plan.confined => (None, Command::unconfined(&job)),
+        Ok(sandboxes) => sandboxes.survey(&job, progress).map(|(spec, it)| (Some(spec), it))?,
         Err(cause) => return Err(Refusal::unavailable(cause)),
     };
-    Ok(Prepared { job, surveyed, lease, stdin })
+    Ok(Prepared { job, spec, command, lease, stdin })
 }
 
 fn lease(

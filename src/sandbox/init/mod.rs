@@ -1,0 +1,111 @@
+//! A sandbox's PID 1. It builds the sandbox as root, gives root up, starts the tool process, and reaps.
+//!
+//! When it ends the kernel kills the rest, and it ends when the supervisor's end of its channel closes.
+
+mod emulate;
+mod mounts;
+pub mod nscd;
+mod reap;
+mod subreaper;
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+
+use nix::sched::{CloneFlags, unshare};
+use nix::unistd::Pid;
+use rustix::process::{PidfdFlags, WaitOptions, getpid, pidfd_open, wait};
+
+pub use subreaper::subreaper_main;
+
+use self::mounts::{Detached, enter_view, mount_view, open};
+use self::nscd::Nscd;
+use self::reap::Children;
+use super::error::{Error, PRIVILEGES, Step};
+use super::job::Exit;
+use super::landlock::Rules;
+use super::message::{Config, FromInit, ToInit};
+use super::mount::{NAMESPACE_REMEDY, SCRATCH};
+use super::tool::{self, Inherited};
+use crate::absence::is_shortage;
+use crate::policy::plan::USER;
+use crate::process::{Channel, privileges};
+use crate::survey::Owner;
+use crate::sys::fork;
+
+/// `tasks` are the files by which it joins a v1 cgroup.
+pub(crate) fn main(channel: &Channel, tasks: Vec<OwnedFd>, inherited: &Inherited) -> i32 {
+    let report = match run(channel, tasks, inherited) {
+        Ok(exit) => FromInit::Exited(exit, None),
+        Err(error) => FromInit::Failed(error),
+    };
+    // Tearing the namespaces down takes a while, so it waits until the sandbox is destroyed.
+    let told = channel.send(&report, &[]);
+    while matches!(report, FromInit::Exited(..))
+        && told.is_ok()
+        && channel.receive::<ToInit>().is_ok()
+    {}
+    0
+}
+
+fn run(channel: &Channel, tasks: Vec<OwnedFd>, inherited: &Inherited) -> Result<Exit, Error> {
+    // In cgroup v1 a thread that moves itself skips a lock that takes milliseconds.
+    let joined = tasks.into_iter().try_for_each(|file| rustix::io::write(file, b"0").map(drop));
+    joined.step("join the call's cgroup")?;
+    unshare(CloneFlags::CLONE_NEWCGROUP).step_or("make a cgroup namespace", NAMESPACE_REMEDY)?;
+    nix::unistd::sethostname(USER).step("name the sandbox")?;
+
+    let (config, fds): (Config, _) = channel.receive().step("receive the sandbox's mounts")?;
+    let mut fds = fds.into_iter();
+    let mut next =
+        || fds.next().ok_or("a descriptor is missing").step("receive the sandbox's mounts");
+    let (exec, tripwire, scratch) = (Channel::from(next()?), next()?, next()?);
+    let mut detached = Detached { tripwire, scratch, trees: fds };
+    let mut rules = Rules::new()?;
+    let _held = mount_view(&config, &mut detached, &mut rules)?;
+    let nscd = Nscd::listen(config.user, SCRATCH).step("serve user names")?;
+    enter_view()?;
+    prefer_for_oom_kill(detached.tripwire.as_fd()).step("set the tool's OOM score")?;
+    drop(detached);
+    let Owner { uid, gid } = config.user;
+    privileges::become_confined_user(uid, gid)
+        .step_or(format_args!("become uid {uid}"), PRIVILEGES)?;
+
+    let children = Children::watch().step("watch for the tool's end")?;
+    let init = pidfd_open(getpid(), PidfdFlags::empty()).step("open init's pidfd")?;
+    let confinement = tool::Confinement { init, rules, file_size: config.file_size };
+    let tool = start_tool(channel, exec, confinement, config.builtin, inherited)?;
+    let exit = children.wait_for(tool, channel, Some(nscd)).step("watch over the tool")?;
+    end_the_rest();
+    Ok(exit)
+}
+
+fn start_tool(
+    channel: &Channel,
+    exec: Channel,
+    confinement: tool::Confinement,
+    builtin: bool,
+    inherited: &Inherited,
+) -> Result<Pid, Error> {
+    let main = || tool::confined(channel, &exec, &confinement, inherited);
+    // A command would only throw a copy of this memory away. A built-in tool runs on, and needs init to be awake.
+    if builtin { fork::fork(main) } else { fork::spawn(channel.as_fd(), &main) }
+        .step("start the tool process")
+}
+
+/// Whatever protection from the OOM killer the supervisor has, a tool has none.
+fn prefer_for_oom_kill(root: BorrowedFd) -> io::Result<()> {
+    match open(root, Path::new("/proc/1")) {
+        Ok(_) => std::fs::write("/proc/1/oom_score_adj", "500"),
+        Err(error) if is_shortage(&error) => Err(error),
+        // Policy denies /proc.
+        Err(_) => Ok(()),
+    }
+}
+
+/// From PID 1, -1 is every other process of the namespace. Each becomes init's child as its parent dies.
+fn end_the_rest() {
+    let any_child = WaitOptions::from_bits_retain(libc::__WALL as u32);
+    let _ = fork::kill(-1, libc::SIGKILL);
+    while matches!(wait(any_child), Ok(_) | Err(rustix::io::Errno::INTR)) {}
+}

@@ -1,0 +1,112 @@
+//! A cgroup's folders and files.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use cgroups_rs::fs::hierarchies::{is_cgroup2_unified_mode, mountinfo_self};
+
+pub(crate) const REMEDY: &str = "Paddock needs a writable cgroup of its own with the memory, pids and cpu controllers: \
+                                 run it under systemd with Delegate=yes, or mount /sys/fs/cgroup writable in its container";
+pub const UNIFIED: &str = "/sys/fs/cgroup";
+/// v1 counts sockets' buffers apart from all other memory, and only in a group where this was written.
+pub(crate) const SOCKET_LIMIT: &str = "memory.kmem.tcp.limit_in_bytes";
+/// A process that has died counts as in its group for a moment longer.
+const REMOVAL_TIME: Duration = Duration::from_secs(2);
+
+/// One group's folder in each hierarchy. In v2 they are all the same.
+#[derive(Clone, Debug)]
+pub(crate) struct Folders {
+    pub unified: bool,
+    pub memory: PathBuf,
+    pub pids: PathBuf,
+    pub cpu: PathBuf,
+    pub cpu_usage: PathBuf,
+}
+
+impl Folders {
+    pub fn unified(folder: PathBuf) -> Folders {
+        let [memory, pids, cpu, cpu_usage] = [(); 4].map(|()| folder.clone());
+        Folders { unified: true, memory, pids, cpu, cpu_usage }
+    }
+
+    pub fn distinct(&self) -> impl Iterator<Item = &PathBuf> {
+        let all = [&self.memory, &self.pids, &self.cpu, &self.cpu_usage];
+        all.into_iter()
+            .enumerate()
+            .filter(move |(index, folder)| !all[..*index].contains(folder))
+            .map(|(_, folder)| folder)
+    }
+
+    pub fn join(&self, name: &str) -> Folders {
+        let [memory, pids, cpu, cpu_usage] =
+            [&self.memory, &self.pids, &self.cpu, &self.cpu_usage].map(|f| f.join(name));
+        Folders { unified: self.unified, memory, pids, cpu, cpu_usage }
+    }
+
+    /// The group that this process is in.
+    pub fn current() -> io::Result<Folders> {
+        let text = std::fs::read_to_string("/proc/self/cgroup")?;
+        let own = |controller: &str| {
+            let mut lines = text.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+            lines
+                .find(|(names, _)| names.split(',').any(|name| name == controller))
+                .map(|(_, path)| Path::new(path))
+        };
+        if is_cgroup2_unified_mode() {
+            let path = own("")
+                .and_then(|path| path.strip_prefix("/").ok())
+                .ok_or(io::ErrorKind::NotFound)?;
+            return Ok(Folders::unified(Path::new(UNIFIED).join(path)));
+        }
+        let mounts = mountinfo_self();
+        let find = |controller: &str| {
+            let mut mounts = mounts
+                .iter()
+                .filter(|mount| mount.super_opts.iter().any(|option| option == controller));
+            let folder = mounts.find_map(|mount| {
+                Some(mount.mount_point.join(own(controller)?.strip_prefix(&mount.mount_root).ok()?))
+            });
+            folder.ok_or_else(|| {
+                io::Error::other(format!("the {controller} controller is not mounted"))
+            })
+        };
+        Ok(Folders {
+            unified: false,
+            memory: find("memory")?,
+            pids: find("pids")?,
+            cpu: find("cpu")?,
+            cpu_usage: find("cpuacct")?,
+        })
+    }
+}
+
+/// Removes groups, and waits no longer for all of them than for one.
+pub fn remove(folders: impl IntoIterator<Item = impl AsRef<Path>>) {
+    let (deadline, mut pause) = (Instant::now() + REMOVAL_TIME, Duration::from_micros(500));
+    for folder in folders {
+        while std::fs::remove_dir(&folder)
+            .is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy)
+        {
+            if Instant::now() > deadline {
+                let cgroup = folder.as_ref().display();
+                tracing::warn!(%cgroup, "a cgroup is still in use; the next start removes it");
+                break;
+            }
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(REMOVAL_TIME / 8);
+        }
+    }
+}
+
+/// The number on the first line of a control file that begins with `key`.
+pub(crate) fn number(file: &File, key: &str) -> io::Result<u64> {
+    let mut text = [0; 512];
+    let size = file.read_at(&mut text, 0)?;
+    let found = String::from_utf8_lossy(&text[..size])
+        .lines()
+        .find_map(|line| line.strip_prefix(key)?.parse().ok());
+    found.ok_or_else(|| io::Error::other("it holds no number"))
+}

@@ -1,0 +1,12 @@
+//! Cgroups, v1 and v2: the supervisor's own, and one for each sandbox.
+
+mod base;
+pub mod buffers;
+mod counters;
+mod folders;
+mod group;
+mod scope;
+
+pub(crate) use base::CgroupBase;
+pub(crate) use counters::Counters;
+pub(crate) use group::Cgroup;

@@ -1,0 +1,93 @@
+//! What is executed: a job's work, with its start folder and environment.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::policy::Plan;
+use crate::policy::plan::{HOME, USER};
+use crate::progress::Progress;
+use crate::protocol::TerminalSize;
+use crate::sandbox::error::{Error, Step};
+use crate::sandbox::job::Job;
+use crate::sandbox::message::Exec;
+use crate::view::{Access, Resolver, View};
+
+pub(crate) struct Command {
+    pub plan: Arc<Plan>,
+    pub terminal: Option<TerminalSize>,
+    /// What the result says of the rules that are not enforced.
+    pub warnings: Vec<String>,
+    pub(super) exec: Exec,
+}
+
+impl Command {
+    /// For a sandbox that shows `view`.
+    pub(super) fn confined(
+        job: &Job,
+        view: &View,
+        warnings: Vec<String>,
+        progress: &Progress,
+    ) -> Result<Command, Error> {
+        let cwd = start_folder(job, HOME);
+        progress.step_at(&cwd).step("look at the host")?;
+        check_start_folder(&cwd, view)?;
+        Ok(Command::new(job, environment(job, view, &cwd), &cwd, warnings))
+    }
+
+    /// For mode `off`, where a relative start folder lies in the caller's home.
+    pub fn unconfined(job: &Job) -> Command {
+        let quotas = job.plan.quotas;
+        let limits = [
+            ("maxMemory", quotas.memory),
+            ("maxProcesses", quotas.processes),
+            ("maxCpu", quotas.cpu_millis),
+        ];
+        let set: Vec<_> =
+            limits.iter().filter(|limit| limit.1.is_some()).map(|limit| limit.0).collect();
+        let warning =
+            (!set.is_empty()).then(|| format!("mode off does not enforce {}", set.join(", ")));
+        Command::new(
+            job,
+            job.plan.env.clone(),
+            &start_folder(job, ""),
+            warning.into_iter().collect(),
+        )
+    }
+
+    fn new(job: &Job, env: BTreeMap<String, String>, cwd: &Path, warnings: Vec<String>) -> Command {
+        let exec =
+            Exec { work: job.work.clone(), env, cwd: cwd.into(), terminal: job.terminal.is_some() };
+        Command { plan: job.plan.clone(), terminal: job.terminal, warnings, exec }
+    }
+}
+
+fn start_folder(job: &Job, home: &str) -> PathBuf {
+    let base = job.place.workspace.as_ref().map_or(Path::new(home), |workspace| &workspace.path);
+    job.cwd.as_ref().map_or_else(|| base.to_owned(), |cwd| base.join(cwd))
+}
+
+/// A `cwd` grants nothing: it has to lie in the view.
+fn check_start_folder(cwd: &Path, view: &View) -> Result<(), Error> {
+    let found = Resolver { view, scratch: None, tid: None }.resolve(cwd, true);
+    match found
+        .path()
+        .and_then(|path| Some(view.judge(Access::Read, path)?.violation("read", path)))
+    {
+        Some(violation) => Err(Error::Refused(Box::new(violation))),
+        None => Ok(()),
+    }
+}
+
+fn environment(job: &Job, view: &View, cwd: &Path) -> BTreeMap<String, String> {
+    let mut env = job.plan.env.clone();
+    // `git status` refreshes the index when it can, which in a read-only repository would be a needless violation.
+    let read_only = view.locate(cwd).is_granted() && view.judge(Access::Write, cwd).is_some();
+    let defaults = [("HOME", HOME), ("USER", USER), ("TMPDIR", "/tmp")];
+    for (name, value) in
+        defaults.into_iter().chain(read_only.then_some(("GIT_OPTIONAL_LOCKS", "0")))
+    {
+        env.entry(name.into()).or_insert_with(|| value.into());
+    }
+    env
+}

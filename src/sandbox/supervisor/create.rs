@@ -1,0 +1,154 @@
+//! Building a sandbox in its namespaces, up to a tool process that waits for its command.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::process::{Signal, pidfd_send_signal};
+
+use super::cgroup::{Cgroup, Counters};
+use super::handle::ToolProcess;
+use super::mounts::{Mounts, make_mounts};
+use super::namespaces::Namespaces;
+use super::poll::wait_for;
+use super::requests::Requests;
+use super::services::Services;
+use super::spec::Spec;
+use super::stdio::Stdio;
+use crate::monitor::{Tripwire, Watch};
+use crate::process::Channel;
+use crate::protocol::{Rule, Violation};
+use crate::sandbox::error::{DOCTOR, Error, Step};
+use crate::sandbox::message::FromInit;
+use crate::sandbox::quota;
+use crate::sys::notify::Listener;
+use crate::view::{Access, Refusal, View};
+
+/// Past this, init is taken to hang, as on a dead network file system.
+const INIT_TIME: Duration = Duration::from_secs(60);
+
+/// A sandbox as its thread holds it. Here and in [`Layers`], the order of the fields is the order of teardown.
+pub(super) struct Created {
+    pub channel: Channel,
+    pub layers: Layers,
+}
+
+pub(super) struct Layers {
+    /// Closed before init is waited for: a request that is never answered would leave its thread unkillable.
+    pub tripwire: Tripwire,
+    pub listener: Listener,
+    pub init: Init,
+    pub scratch: Arc<OwnedFd>,
+    pub counters: Counters,
+    /// What building it cost, which is not the call's.
+    pub cpu_at_rest: Duration,
+    _watch: Watch,
+    _cgroup: Cgroup,
+}
+
+/// Init's pidfd. Dropping it kills the sandbox and waits until it is gone.
+pub(super) struct Init(pub Arc<OwnedFd>);
+
+impl Drop for Init {
+    fn drop(&mut self) {
+        if pidfd_send_signal(&self.0, Signal::KILL).is_ok() {
+            wait_for([Some(self.0.as_fd())], Some(INIT_TIME));
+        }
+    }
+}
+
+pub(super) fn create(
+    services: &Services,
+    spec: &Spec,
+    requests: &Arc<Requests>,
+    namespaces: Namespaces,
+) -> Result<(Created, ToolProcess), Error> {
+    // In this order, so that on a failure the cgroup goes last.
+    let Namespaces { cgroup, counters, channel, fuse, skeleton } = namespaces;
+    cgroup.limit(&spec.quotas).map_err(|error| match spec.quotas.memory {
+        // v1 refuses a limit below what init has taken already.
+        Some(limit) if counters.peak_memory() >= limit => {
+            Error::Refused(Box::new(quota::memory(limit)))
+        }
+        _ => error,
+    })?;
+    let (view, requests) = (spec.view.clone(), requests.clone());
+    let alarm = Arc::new(move |path: &Path| requests.stop(replaced(&view, path)));
+    let watch = services.watcher.watch(&spec.view, alarm);
+    let watch = watch.step_or(
+        "watch protected paths",
+        "raise fs.inotify.max_user_watches and max_user_instances",
+    )?;
+    let mut tripwire = Tripwire::new(fuse, spec.view.clone(), spec.habits.clone());
+    let Mounts { config, mut trees, scratch, terminals, ran_as_owner } =
+        make_mounts(spec, services)?;
+    let (commands, tool_end) = Channel::pair().step("make the tool's channel")?;
+    let own = [tool_end.as_fd(), skeleton.as_fd(), scratch.as_fd()];
+    // If init has already failed, its own message says more than this one's error.
+    let _ = channel
+        .send(&config, &own.into_iter().chain(trees.iter().map(AsFd::as_fd)).collect::<Vec<_>>());
+    let pipes = Stdio::pipes(config.user).step("make the tool's pipes")?;
+
+    let (init, listener) = await_ready(&channel, &mut tripwire)
+        .map_err(|error| counters.starvation(spec.quotas.memory).unwrap_or(error))?;
+    let (init, terminals) = (Arc::new(init), terminals.map(|index| trees.swap_remove(index)));
+    let tool = ToolProcess {
+        channel: commands,
+        pidfd: init.clone(),
+        user: config.user,
+        pipes,
+        terminals,
+        ran_as_owner,
+    };
+    let layers = Layers {
+        tripwire,
+        listener: Listener::new(listener),
+        init: Init(init),
+        scratch: scratch.into(),
+        cpu_at_rest: counters.cpu(),
+        counters,
+        _watch: watch,
+        _cgroup: cgroup,
+    };
+    Ok((Created { channel, layers }, tool))
+}
+
+/// Serves init's lookups until it is ready, and gives its pidfd and the listener.
+fn await_ready(channel: &Channel, tripwire: &mut Tripwire) -> Result<(OwnedFd, OwnedFd), Error> {
+    loop {
+        match wait_for([Some(channel.as_fd()), Some(tripwire.as_fd())], Some(INIT_TIME)) {
+            [true, _] => break,
+            [_, true] => tripwire.serve().step("serve the tripwire")?,
+            _ => {
+                return Err(Error::unavailable(
+                    "build the sandbox",
+                    "it hangs",
+                    "check the granted file systems",
+                ));
+            }
+        }
+    }
+    match channel.receive().step_or("build the sandbox", "its init was killed; call again")? {
+        (FromInit::Failed(error), _) => Err(error),
+        (_, fds) => <[OwnedFd; 2]>::try_from(fds)
+            .map(Into::into)
+            .or(Err("init said something else"))
+            .step_or("build the sandbox", DOCTOR),
+    }
+}
+
+fn replaced(view: &View, path: &Path) -> Violation {
+    let refusal = view.judge(Access::Write, path).filter(|refusal| *refusal != Refusal::Outside);
+    let rule =
+        refusal.map_or(Rule::FilesystemDenied, |refusal| refusal.violation("replace", path).rule);
+    let target = path.to_string_lossy();
+    let message = format!("Call stopped: the protected path {target} was replaced while it ran");
+    Violation::new(
+        rule,
+        "replace",
+        &*target,
+        message,
+        "call again, and leave that file alone while the call runs",
+    )
+}

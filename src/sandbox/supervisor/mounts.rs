@@ -1,0 +1,242 @@
+//! Turning a view into a list of mounts, and making the ones that only the supervisor can reach.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use rustix::fs::{AtFlags, Gid, Mode, OFlags, Uid, chmodat, chownat, mkdirat, openat};
+use rustix::mount::MountAttrFlags;
+
+use super::idmap;
+use super::services::Services;
+use super::spec::Spec;
+use crate::monitor::cover_path;
+use crate::sandbox::error::{Error, Step};
+use crate::sandbox::message::{Config, Mount, MountKind, Rights};
+use crate::sandbox::mount::{HARMLESS, NAMESPACE_REMEDY, copy_tree, new_mount};
+use crate::survey::{Owner, SYSTEM_FILES};
+use crate::sys::mount::restrict_tree;
+use crate::view::{Entry, Node, NodeId, Role, Source};
+
+pub(crate) const FUSE_REMEDY: &str =
+    "load the fuse module (modprobe fuse); in a container, pass in the device /dev/fuse";
+const IDMAP_REMEDY: &str = "put it on ext4, XFS or Btrfs, or give the workspace to a user other than root, as whom the tool then runs";
+const READ_ONLY: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_RDONLY;
+/// Terminals are a stock that the whole machine shares.
+const MAX_TERMINALS: &str = "128";
+
+/// Init's config, and the descriptors that go with it.
+pub(crate) struct Mounts {
+    pub config: Config,
+    pub trees: Vec<OwnedFd>,
+    pub scratch: OwnedFd,
+    /// Where among `trees` the sandbox's devpts is.
+    pub terminals: Option<usize>,
+    pub ran_as_owner: bool,
+}
+
+/// A `/dev/fuse` connection and its mount. It is made here, so requests carry the supervisor's thread ids.
+pub(crate) fn mount_tripwire() -> Result<(OwnedFd, OwnedFd), Error> {
+    let flags = OFlags::RDWR | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    let device = rustix::fs::open("/dev/fuse", flags, Mode::empty())
+        .step_or("open /dev/fuse", FUSE_REMEDY)?;
+    let fd = device.as_raw_fd().to_string();
+    let options = [
+        ("source", "paddock"),
+        ("fd", &fd),
+        ("rootmode", "40755"),
+        ("user_id", "0"),
+        ("group_id", "0"),
+        ("allow_other", ""),
+    ];
+    let mount = new_mount("fuse", &options, HARMLESS | READ_ONLY)
+        .step_or("mount the tripwire", NAMESPACE_REMEDY)?;
+    Ok((device, mount))
+}
+
+enum Failure {
+    /// A grant that the tool has to own cannot be idmapped.
+    NoIdmap(Error),
+    Other(Error),
+}
+
+pub(crate) fn make_mounts(spec: &Spec, services: &Services) -> Result<Mounts, Error> {
+    let made = match make_mounts_as(Owner { uid: spec.uid, gid: spec.uid }, spec, services) {
+        Err(Failure::NoIdmap(_)) if spec.owner.uid != 0 => {
+            let gid = if spec.owner.gid == 0 { spec.uid } else { spec.owner.gid };
+            make_mounts_as(Owner { uid: spec.owner.uid, gid }, spec, services)
+        }
+        made => made,
+    };
+    made.map_err(|(Failure::NoIdmap(error) | Failure::Other(error))| error)
+}
+
+fn make_mounts_as(user: Owner, spec: &Spec, services: &Services) -> Result<Mounts, Failure> {
+    let mut nodes: Vec<(NodeId, &Node)> =
+        spec.view.nodes().iter().enumerate().filter(|(_, node)| node.entry.is_some()).collect();
+    nodes.sort_by_key(|(_, node)| node.path.as_os_str().len());
+    let (mut mounts, mut trees, mut terminals) = (Vec::new(), Vec::new(), None);
+    for (id, node) in nodes {
+        match &node.entry {
+            Some(Entry::Host(source, role)) if source.is_open() => {
+                trees.push(host_tree(node, source, role, user, spec, services)?)
+            }
+            Some(Entry::Terminals) => {
+                let options = [("ptmxmode", "0666"), ("mode", "0600"), ("max", MAX_TERMINALS)];
+                let flags = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NOEXEC;
+                terminals = Some(trees.len());
+                trees.push(
+                    new_mount("devpts", &options, flags)
+                        .step("mount /dev/pts")
+                        .map_err(Failure::Other)?,
+                );
+            }
+            _ => {}
+        }
+        mounts.extend(mount_of(id, node, spec));
+    }
+    let scratch = make_scratch(user).step("make the private folders").map_err(Failure::Other)?;
+    let crowded = |node: &&Node| {
+        node.entry.is_none()
+            && node.children.len() > 1
+            && spec.view.locate(&node.path).is_skeleton()
+    };
+    let crowded = spec
+        .view
+        .nodes()
+        .iter()
+        .filter(crowded)
+        .filter(|node| node.shown)
+        .map(|node| node.path.as_path().into())
+        .collect();
+    let config =
+        Config { mounts, crowded, user, file_size: spec.quotas.file_size, builtin: spec.builtin };
+    Ok(Mounts { config, trees, scratch, terminals, ran_as_owner: user.uid != spec.uid })
+}
+
+fn host_tree(
+    node: &Node,
+    source: &Source,
+    role: &Role,
+    user: Owner,
+    spec: &Spec,
+    services: &Services,
+) -> Result<OwnedFd, Failure> {
+    let path = node.path.display();
+    let tree = copy_tree(source.as_fd())
+        .map_err(|error| Error::unseen(format_args!("mount {path}"), error, NAMESPACE_REMEDY))
+        .map_err(Failure::Other)?;
+    let agent = Owner { uid: spec.uid, gid: spec.uid };
+    let (writable, disk) = match *role {
+        Role::Runtime => (false, None),
+        // As for any user, so that `touch /dev/null` works. The tool owns none of them.
+        Role::Device => (true, None),
+        Role::Grant { writable, mapped, .. } => (writable, mapped.then_some(spec.owner)),
+        Role::Folder { writable } => (writable, (source.uid == spec.uid).then_some(agent)),
+    };
+    let mut flags =
+        if *role == Role::Device { MountAttrFlags::MOUNT_ATTR_NOSUID } else { HARMLESS };
+    flags.set(READ_ONLY, !writable);
+    if let Some(disk) = disk.filter(|disk| disk.uid != user.uid) {
+        let map = services.idmaps.get(&services.spawner, disk, user);
+        let remedy = if map.is_ok() { IDMAP_REMEDY } else { idmap::REMEDY };
+        let failure =
+            |error, remedy| Error::unavailable(format_args!("idmap {path}"), error, remedy);
+        match map.and_then(|map| restrict_tree(tree.as_fd(), flags, Some(map.as_fd()))) {
+            Ok(()) => return Ok(tree),
+            Err(error) if !idmap::is_refusal(&error) => {
+                return Err(Failure::Other(failure(error, "call again")));
+            }
+            Err(error) if writable || (source.uid == disk.uid && disk.uid != 0) => {
+                return Err(Failure::NoIdmap(failure(error, remedy)));
+            }
+            // It is somebody else's and only to be read, which a stranger may do as well as the owner.
+            Err(_) => {}
+        }
+    }
+    restrict_tree(tree.as_fd(), flags, None)
+        .step(format_args!("restrict {path}"))
+        .map_err(Failure::Other)?;
+    Ok(tree)
+}
+
+fn mount_of(id: NodeId, node: &Node, spec: &Spec) -> Option<Mount> {
+    let view = &spec.view;
+    let around = view.locate(&view[node.parent].path);
+    let create =
+        around.is_private() && !matches!(node.entry, Some(Entry::Host(_, Role::Folder { .. })));
+    let writable = |deletes| if deletes { Rights::WriteAndDelete } else { Rights::Write };
+    // Landlock's rights reach through mounts, so a right to delete in `/tmp` would hold in a grant beneath it.
+    let private = writable(spec.may_delete || !view.holds_writable_grant(node));
+    let (kind, rights) = match node.entry.as_ref()? {
+        Entry::Link(target) if create => {
+            (MountKind::Link(target.as_path().into()), Rights::Nothing)
+        }
+        Entry::Link(_) => return None,
+        Entry::Host(source, _) if !source.is_open() => (MountKind::Itself, Rights::Read),
+        Entry::Host(_, Role::Grant { writable: true, .. }) => {
+            (MountKind::Tree, writable(spec.may_delete))
+        }
+        Entry::Host(_, Role::Folder { writable: true }) => (MountKind::Tree, private),
+        Entry::Host(_, Role::Device) | Entry::Terminals => (MountKind::Tree, Rights::Device),
+        Entry::Host(..) => (MountKind::Tree, Rights::Read),
+        Entry::Scratch(name) => {
+            (MountKind::Scratch { name: (*name).into(), writable: true }, private)
+        }
+        Entry::MadeUp { name, .. } => {
+            (MountKind::Scratch { name: (*name).into(), writable: false }, Rights::Read)
+        }
+        Entry::Proc => (MountKind::Proc, Rights::Device),
+        Entry::Skeleton => (MountKind::Tripwire(node.path.as_path().into()), Rights::Nothing),
+        Entry::Cover(_) => (MountKind::Tripwire(cover_path(id).as_path().into()), Rights::Nothing),
+    };
+    let rights = match rights {
+        _ if !view.is_delete_only(node) => rights,
+        Rights::WriteAndDelete => Rights::Delete,
+        _ => Rights::Nothing,
+    };
+    let others = if node.is_writable_grant() { view.nodes() } else { &[] };
+    let pinned = others.iter().rev().filter(|other| other.pinned);
+    let pins =
+        pinned.filter_map(|other| Some(other.path.strip_prefix(&node.path).ok()?.into())).collect();
+    Some(Mount {
+        target: node.path.as_path().into(),
+        kind,
+        rights,
+        folder: node.is_folder(),
+        create,
+        pins,
+    })
+}
+
+/// One tmpfs holds the private folders and the made-up files. What a tool writes in it counts as the tool's memory.
+fn make_scratch(user: Owner) -> io::Result<OwnedFd> {
+    let scratch = new_mount("tmpfs", &[("source", "paddock"), ("mode", "755")], HARMLESS)?;
+    for (name, mode) in [("tmp", 0o1777), ("shm", 0o1777), ("home", 0o700), ("nscd", 0o755)] {
+        mkdirat(&scratch, name, Mode::empty())?;
+        set_mode(scratch.as_fd(), name, mode)?;
+    }
+    chownat(
+        &scratch,
+        "home",
+        Some(Uid::from_raw(user.uid)),
+        Some(Gid::from_raw(user.gid)),
+        AtFlags::empty(),
+    )?;
+    for (name, text) in SYSTEM_FILES {
+        let file = openat(
+            &scratch,
+            name,
+            OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?;
+        File::from(file).write_all(text.as_bytes())?;
+        set_mode(scratch.as_fd(), name, 0o644)?;
+    }
+    Ok(scratch)
+}
+
+/// Whatever the supervisor's umask.
+fn set_mode(folder: BorrowedFd, name: &str, mode: u32) -> io::Result<()> {
+    Ok(chmodat(folder, name, Mode::from_raw_mode(mode), AtFlags::empty())?)
+}

@@ -1,0 +1,149 @@
+//! Requests to a sandbox's thread, which waits for them in `poll` beside its sandbox's descriptors.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use rustix::event::{EventfdFlags, eventfd};
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::poll::wait_for;
+use crate::monitor::Denials;
+use crate::policy::Plan;
+use crate::process::Channel;
+use crate::protocol::Violation;
+use crate::sandbox::job::Event;
+use crate::sync::lock;
+
+pub(super) enum Request {
+    Attend(Started),
+    Signal(i32),
+    ConfirmDelete(Result<(), String>),
+    Destroy,
+}
+
+/// A command that has been sent to its tool process.
+pub(super) struct Started {
+    pub plan: Arc<Plan>,
+    pub denials: Arc<Denials>,
+    pub events: UnboundedSender<Event>,
+    pub span: tracing::Span,
+}
+
+pub(super) struct Requests {
+    state: Mutex<State>,
+    wake: OwnedFd,
+    unfit: AtomicBool,
+    destroyed: OnceLock<Instant>,
+}
+
+#[derive(Default)]
+struct State {
+    queue: Vec<Request>,
+    denials: Option<Arc<Denials>>,
+    stopped_by: Option<Violation>,
+}
+
+impl Requests {
+    pub fn new() -> io::Result<Requests> {
+        let wake = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        Ok(Requests {
+            state: Mutex::default(),
+            wake,
+            unfit: false.into(),
+            destroyed: OnceLock::new(),
+        })
+    }
+
+    pub fn send(&self, request: Request) {
+        self.push(request);
+        self.wake();
+    }
+
+    /// Adds a request without waking the thread.
+    pub fn push(&self, request: Request) {
+        let mut state = lock(&self.state);
+        match &request {
+            Request::Attend(started) => state.denials = Some(started.denials.clone()),
+            Request::Destroy => {
+                self.destroyed.get_or_init(Instant::now);
+                state.denials.iter().for_each(|denials| denials.stop(None));
+            }
+            _ => {}
+        }
+        state.queue.push(request);
+    }
+
+    pub fn wake(&self) {
+        // An eventfd refuses a write only when it has had 2^64.
+        let _ = rustix::io::write(&self.wake, &1u64.to_ne_bytes());
+    }
+
+    pub fn take(&self) -> Vec<Request> {
+        let _ = rustix::io::read(&self.wake, &mut [0; 8]);
+        std::mem::take(&mut lock(&self.state).queue)
+    }
+
+    /// Stops the command, now or as soon as there is one. It does not go through the thread, which may be stuck.
+    pub fn stop(&self, cause: Violation) {
+        self.mark_unfit();
+        let mut state = lock(&self.state);
+        match &state.denials {
+            Some(denials) => denials.stop(Some(cause)),
+            None => _ = state.stopped_by.get_or_insert(cause),
+        }
+    }
+
+    /// The command, with the requests that came after it. None if the sandbox is destroyed or dies first. Each time
+    /// that `patience` passes, it calls `idle`.
+    pub fn wait_for_command(
+        &self,
+        init: &Channel,
+        patience: Duration,
+        idle: impl Fn(),
+    ) -> Option<(Started, Vec<Request>)> {
+        loop {
+            let [_, ended] = wait_for([Some(self.as_fd()), Some(init.as_fd())], Some(patience));
+            let mut requests = self.take().into_iter();
+            match requests.next() {
+                Some(Request::Attend(started)) => {
+                    if let Some(cause) = lock(&self.state).stopped_by.take() {
+                        started.denials.stop(Some(cause));
+                    }
+                    return Some((started, requests.collect()));
+                }
+                None if !ended => idle(),
+                _ => return None,
+            }
+        }
+    }
+
+    pub fn wait_until_destroyed(&self) {
+        while self.destroyed.get().is_none() {
+            wait_for([Some(self.as_fd())], None);
+            self.take();
+        }
+    }
+
+    /// For how long the sandbox has not been wanted.
+    pub fn destroyed_for(&self) -> Duration {
+        self.destroyed.get().map_or(Duration::ZERO, Instant::elapsed)
+    }
+
+    /// Keeps the sandbox from being used as a spare.
+    pub fn mark_unfit(&self) {
+        self.unfit.store(true, Ordering::Release);
+    }
+
+    pub fn is_unfit(&self) -> bool {
+        self.unfit.load(Ordering::Acquire)
+    }
+}
+
+impl AsFd for Requests {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.wake.as_fd()
+    }
+}

@@ -1,0 +1,97 @@
+//! Creating sandboxes.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::command::Command;
+use super::handle::Sandbox;
+use super::pool::Pool;
+use super::services::Services;
+use super::spec::Spec;
+use crate::policy::plan::{Delete, Quotas};
+use crate::progress::Progress;
+use crate::sandbox::error::{Error, Step};
+use crate::sandbox::job::{Job, Running, Work};
+use crate::survey::{Cache, survey};
+
+/// A build is waited for as long as its call may run, within these bounds. Past that it hangs on a file system.
+const BUILD_TIME: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(60)];
+
+/// The spawner, the cgroups and the sandboxes built ahead.
+pub struct Sandboxes {
+    pool: Arc<Pool>,
+    host: Arc<Cache>,
+}
+
+impl Sandboxes {
+    /// Call it before the runtime starts. It checks privileges, takes a cgroup (asking systemd for a scope if the
+    /// starting one is shared), sweeps what a dead supervisor left, and starts the helpers.
+    pub fn start() -> Result<Sandboxes, Error> {
+        Ok(Sandboxes { pool: Pool::new(Services::start()?).into(), host: Cache::new()?.into() })
+    }
+
+    /// Whether to build sandboxes ahead of their calls. A supervisor that serves one call does not.
+    pub fn build_ahead(&self, on: bool) {
+        self.pool.build_ahead(on);
+    }
+
+    /// Kills every sandbox, waits for the teardown and removes the cgroups. It blocks.
+    pub fn shutdown(&self) {
+        self.pool.close();
+    }
+
+    /// Another handle on the same sandboxes.
+    pub(crate) fn share(&self) -> Sandboxes {
+        Sandboxes { pool: self.pool.clone(), host: self.host.clone() }
+    }
+
+    /// Lays the job's plan over the host's files. It blocks.
+    pub(crate) fn survey(
+        &self,
+        job: &Job,
+        progress: &Progress,
+    ) -> Result<(Arc<Spec>, Command), Error> {
+        progress.step_at(Path::new("filesystem.runtimePaths")).step("look at the host")?;
+        let (habits, runtime, mount_changes) = self.host.refresh(&job.plan.files.lists)?;
+        let survey = survey(&job.plan.files, &job.place, &runtime, progress)?;
+        let command = Command::confined(job, &survey.view, survey.warnings, progress)?;
+        let Quotas { memory, file_size, processes, cpu_millis, .. } = job.plan.quotas;
+        let spec = Spec {
+            uid: job.place.uid,
+            owner: job.place.owner,
+            quotas: Quotas { memory, file_size, processes, cpu_millis, ..Quotas::default() },
+            may_delete: job.plan.files.delete != Delete::Deny,
+            builtin: job.work == Work::Builtin,
+            mount_changes,
+            view: survey.view.into(),
+            habits,
+        };
+        Ok((spec.into(), command))
+    }
+
+    /// A spare that was built from an equal spec, or else a new sandbox. Dropping the future leaves nothing running.
+    pub(crate) async fn create(&self, spec: &Arc<Spec>) -> Result<Sandbox, Error> {
+        self.pool.take(spec)?.built().await
+    }
+
+    /// [`Sandboxes::create`] and [`Sandbox::exec`]. A spare, or the spawner, may have died a moment ago. The command
+    /// has not started then, so another sandbox is built.
+    pub(crate) async fn create_and_exec(
+        &self,
+        spec: &Arc<Spec>,
+        command: &Command,
+    ) -> Result<(Sandbox, Running), Error> {
+        let exec = |mut sandbox: Sandbox| sandbox.exec(command).map(|running| (sandbox, running));
+        let started = async {
+            match self.create(spec).await.and_then(exec) {
+                Err(_) => self.pool.build(spec, None)?.built().await.and_then(exec),
+                started => started,
+            }
+        };
+        let patience =
+            command.plan.quotas.time.unwrap_or(Duration::MAX).clamp(BUILD_TIME[0], BUILD_TIME[1]);
+        let started = tokio::time::timeout(patience, started).await.or(Err("it hangs"));
+        started.step_or("build the sandbox", "check the granted file systems")?
+    }
+}

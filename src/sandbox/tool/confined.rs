@@ -1,0 +1,81 @@
+//! A tool process in a sandbox. It already has its user and the seccomp allowlist, and adds the rest itself.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use nix::sys::signal::SigSet;
+
+use super::start::{CANNOT_RUN, detach, fail, receive, run};
+use crate::process::Channel;
+use crate::sandbox::error::{Error, Step};
+use crate::sandbox::landlock::Rules;
+use crate::sandbox::message::{Exec, FromInit};
+use crate::sandbox::seccomp::Filters;
+
+/// What every sandbox inherits from the spawner.
+pub(crate) struct Inherited {
+    pub filters: Filters,
+    pub builtin: fn() -> i32,
+}
+
+/// What init hands over.
+pub(crate) struct Confinement {
+    /// Init's pidfd, which goes to the supervisor with the listener.
+    pub init: OwnedFd,
+    pub rules: Rules,
+    pub file_size: Option<u64>,
+}
+
+/// It reports on `reports`, and its command comes on `commands`.
+pub(crate) fn confined(
+    reports: &Channel,
+    commands: &Channel,
+    confinement: &Confinement,
+    inherited: &Inherited,
+) -> i32 {
+    match confine(reports, confinement, inherited).and_then(|()| receive(commands)) {
+        Ok(exec) => start(exec, inherited.builtin),
+        Err(error) => {
+            // If this fails too, the supervisor is gone.
+            let _ = reports.send(&FromInit::Failed(error), &[]);
+            CANNOT_RUN
+        }
+    }
+}
+
+fn confine(
+    reports: &Channel,
+    confinement: &Confinement,
+    inherited: &Inherited,
+) -> Result<(), Error> {
+    detach(confinement.file_size)?;
+    SigSet::empty().thread_set_mask().step("unblock signals")?;
+    warm_lookups();
+    confinement.rules.enforce()?;
+    let listener = inherited.filters.install_traps(confinement.file_size)?;
+    let sent = reports.send(&FromInit::Ready, &[confinement.init.as_fd(), listener.as_fd()]);
+    sent.step("report the sandbox ready")
+}
+
+/// Every program's start asks the tripwire about these, so the answers are cached before the call comes.
+fn warm_lookups() {
+    for path in ["/bin/", "/lib/", "/lib64/", "/etc/ld.so.preload"] {
+        let _ = rustix::fs::stat(path);
+    }
+}
+
+fn start(Exec { work, env, cwd, .. }: Exec, builtin: fn() -> i32) -> i32 {
+    let cwd = cwd.to_path();
+    if let Err(error) = std::env::set_current_dir(&cwd) {
+        return fail(&format!("cannot start in {}: {error}", cwd.display()));
+    }
+    let env = env.into_iter().map(|(name, value)| (name, value.into())).collect();
+    run(&work, &env, builtin, |program, _| {
+        let searched = env.get("PATH").filter(|_| !program.contains('/'));
+        let searched =
+            searched.map(|path| format!(" (PATH is {})", path.display())).unwrap_or_default();
+        format!(
+            "{program}: command not found in the sandbox{searched}; if the host has it, add its folder to \
+             filesystem.readOnlyPaths and to env.PATH"
+        )
+    })
+}

@@ -1,0 +1,64 @@
+//! What is known about the host from call to call.
+
+use std::fs::File;
+use std::sync::{Arc, Mutex};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::runtime::Runtime;
+use crate::monitor::Habits;
+use crate::policy::plan::ProfileLists;
+use crate::sandbox::error::{Error, Step};
+use crate::sync::lock;
+
+/// How many profiles' lists are kept compiled.
+const MAX_PROFILES: usize = 32;
+
+pub(crate) struct Cache {
+    /// Becomes ready whenever the host's mounts change.
+    mount_table: File,
+    kept: Mutex<Kept>,
+}
+
+#[derive(Default)]
+struct Kept {
+    mount_changes: u64,
+    /// The most recently used comes first.
+    profiles: Vec<(Arc<Habits>, Arc<Runtime>)>,
+}
+
+impl Cache {
+    pub fn new() -> Result<Cache, Error> {
+        let mount_table =
+            File::open("/proc/self/mountinfo").step_or("read the mount table", "mount /proc")?;
+        Ok(Cache { mount_table, kept: Mutex::default() })
+    }
+
+    /// It looks at no file while it holds the lock, since a profile's runtime may lie on a mount that hangs.
+    pub fn refresh(
+        &self,
+        lists: &Arc<ProfileLists>,
+    ) -> Result<(Arc<Habits>, Arc<Runtime>, u64), Error> {
+        let mut cache = lock(&self.kept);
+        if poll(&mut [PollFd::new(&self.mount_table, PollFlags::PRI)], Some(&Timespec::default()))
+            != Ok(0)
+        {
+            *cache = Kept { mount_changes: cache.mount_changes + 1, profiles: Vec::new() };
+        }
+        let known = cache.profiles.iter().find(|(habits, _)| habits.lists == *lists).cloned();
+        let mount_changes = cache.mount_changes;
+        drop(cache);
+        let (habits, runtime) = match known {
+            Some((habits, runtime)) if runtime.is_current(lists) => (habits, runtime),
+            Some((habits, _)) => (habits, Arc::new(Runtime::find(lists)?)),
+            None => (Arc::new(Habits::new(lists.clone())), Arc::new(Runtime::find(lists)?)),
+        };
+        let mut cache = lock(&self.kept);
+        if cache.mount_changes == mount_changes {
+            cache.profiles.retain(|(habits, _)| habits.lists != *lists);
+            cache.profiles.insert(0, (habits.clone(), runtime.clone()));
+            cache.profiles.truncate(MAX_PROFILES);
+        }
+        Ok((habits, runtime, mount_changes))
+    }
+}
