@@ -96,7 +96,8 @@ fn the_supervisor_and_its_helpers_keep_only_the_granted_capabilities() {
 
 #[test]
 fn mode_off_gives_root_all_its_capabilities_or_says_why_not() {
-    let (off, line) = ("{ security: { sandbox: { mode: 'off' } } }", "grep CapEff /proc/self/status");
+    let (off, line) =
+        ("{ security: { sandbox: { mode: 'off' } } }", "grep CapEff /proc/self/status");
     let all = format!("CapEff:\t{}\n", status_field(std::process::id() as i32, "CapEff").unwrap());
     let from_the_start = Supervisor::start(off);
     let answer = from_the_start.sh(line);

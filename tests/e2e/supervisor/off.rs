@@ -77,10 +77,13 @@ fn nothing_outlives_an_exit_a_cancel_or_the_supervisor() {
 fn a_tool_dies_with_the_process_that_watches_it() {
     let (supervisor, sleeper) = (Supervisor::with_sandbox(OFF), Sleeper::new());
     let mut client = supervisor.connect();
-    let id = client.hold(json!({"args": {"command": format!("echo up; exec sleep {}", sleeper.0)}}));
+    let id =
+        client.hold(json!({"args": {"command": format!("echo up; exec sleep {}", sleeper.0)}}));
     let tool = crate::support::processes_with(&sleeper.0)[0];
     let parent = crate::support::status_field(tool, "PPid").unwrap().parse().unwrap();
     nix::sys::signal::kill(nix::unistd::Pid::from_raw(parent), Signal::SIGKILL).unwrap();
-    assert!(client.result(&id).assert_error("sandbox_unavailable").message().contains("was killed"));
+    assert!(
+        client.result(&id).assert_error("sandbox_unavailable").message().contains("was killed")
+    );
     sleeper.assert_gone();
 }
