@@ -91,9 +91,10 @@ fn systemd_hears_of_readiness_reloading_and_stopping() {
 #[test]
 fn a_calls_log_lines_carry_its_id_and_agent() {
     let supervisor = Supervisor::start("{ agents: { list: [{ id: 'logged' }] } }");
-    // A workspace of root's on a file system that takes no idmap fails while its sandbox is built.
-    let call = json!({"tool": "stat_file", "args": {"path": "."}, "workspace": "/sys/kernel"});
-    assert_eq!(supervisor.connect().call(call)["success"], false);
+    // This fails the call on the thread that prepares it.
+    std::fs::remove_dir(supervisor.state.join("sessions")).unwrap();
+    let call = crate::support::with(shell("true"), json!({"sessionKey": "s"}));
+    supervisor.connect().call(call).assert_error("sandbox_unavailable");
     let log = supervisor.log();
     let line = log.lines().find(|line| line.contains("a call failed")).unwrap_or(&log);
     assert!(line.contains("call{id=c") && line.contains(" agent=logged}"), "{line}");
