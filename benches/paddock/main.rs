@@ -12,15 +12,17 @@ mod soak;
 #[allow(dead_code, unused_imports, reason = "shared with the tests, which use the rest")]
 #[path = "../../tests/e2e/support/mod.rs"]
 mod support;
+mod tenants;
 mod workloads;
 
 fn main() {
-    let sections: [(&str, fn()); 8] = [
+    let sections: [(&str, fn()); 9] = [
         ("calls", calls::run),
         ("workloads", workloads::run),
         ("stream", footprint::stream),
         ("footprint", footprint::run),
         ("scale", scale::run),
+        ("tenants", tenants::run),
         ("masking", masking::run),
         ("audit", audit::run),
         ("soak", soak::run),

@@ -231,8 +231,8 @@ fn a_passing_failure_to_make_an_idmap_does_not_cost_the_agent_its_uid() {
     let supervisor = Supervisor::start("{}");
     let mut client = supervisor.connect();
     let uid = client.call(shell("id -u")).assert_clean().stdout().to_owned();
-    // With a shell waiting, the next call needs the spawner only for its idmap.
-    wait_until("a spare and a shell", || supervisor.inits().len() == 2);
+    // With namespaces waiting, the next call needs the spawner only for its idmap.
+    wait_until("a spare and the waiting namespaces", || supervisor.inits().len() == 2);
     let spawner = spawner_of(&supervisor);
     kill(spawner, Signal::SIGSTOP).unwrap();
     let id = client.start(supervisor.in_workspace(shell("id -u")));

@@ -18,11 +18,14 @@ use crate::monitor::{Caller, Denials, Monitor, Ruling, Scene, foreign_abi};
 use crate::policy::plan::Quotas;
 use crate::process::Channel;
 use crate::protocol::{Contact, Usage};
-use crate::sandbox::error::Error;
+use crate::sandbox::error::{DOCTOR, Error};
 use crate::sandbox::job::{Event, Exit};
 use crate::sandbox::message::ToInit;
 use crate::sandbox::quota;
 use crate::sys::notify::{Answer, Trap};
+
+/// For how many ticks in a row the sockets' buffers may go uncounted before the call is stopped.
+const MAX_FAILED_LOOKS: u32 = 30;
 
 pub(super) struct Enforcer<'a> {
     layers: &'a mut Layers,
@@ -38,6 +41,7 @@ pub(super) struct Enforcer<'a> {
     /// The trap that init is acting on. No other is taken meanwhile, so init's channel never fills.
     emulating: Option<u64>,
     forks_reported: u64,
+    failed_looks: u32,
     fault: Option<String>,
 }
 
@@ -73,6 +77,7 @@ impl<'a> Enforcer<'a> {
             waiting: None,
             emulating: None,
             forks_reported: 0,
+            failed_looks: 0,
             fault: None,
         }
     }
@@ -126,12 +131,21 @@ impl<'a> Enforcer<'a> {
 
     pub fn tick(&mut self) {
         self.check_counters();
-        let Layers { counters, init, .. } = &*self.layers;
-        // Looking fails when init has ended, or for want of a descriptor, which the next tick may have.
-        if let Some(limit) = self.quotas.memory.filter(|_| self.monitor.uses_network())
-            && buffers::exceed(counters, init.0.as_fd(), limit).is_ok_and(|exceed| exceed)
-        {
-            self.denials.stop(Some(quota::memory(limit)));
+        let Some(limit) = self.quotas.memory.filter(|_| self.monitor.uses_network()) else {
+            return;
+        };
+        match buffers::exceed(&self.layers.counters, self.layers.init.0.as_fd(), limit) {
+            Ok(true) => self.denials.stop(Some(quota::memory(limit))),
+            Ok(false) => self.failed_looks = 0,
+            // Looking fails when init has ended, or for want of a descriptor, which the next tick may have.
+            Err(_) if self.failed_looks < MAX_FAILED_LOOKS || self.denials.is_stopped() => {
+                self.failed_looks += 1
+            }
+            Err(error) => {
+                let error = Error::unseen("count the call's socket buffers", error, DOCTOR);
+                self.fault.get_or_insert(error.to_string());
+                self.denials.stop(None);
+            }
         }
     }
 

@@ -87,8 +87,9 @@ fn no_sandbox_is_used_twice() {
 fn whatever_waits_may_be_killed() {
     let supervisor = Supervisor::start("{}");
     with_spare(&supervisor);
-    let is_shell = |&pid: &i32| status_field(pid, "Uid").is_some_and(|ids| ids.starts_with("0\t"));
-    wait_until("a shell", || supervisor.inits().iter().any(is_shell));
+    let is_waiting =
+        |&pid: &i32| status_field(pid, "Uid").is_some_and(|ids| ids.starts_with("0\t"));
+    wait_until("the waiting namespaces", || supervisor.inits().iter().any(is_waiting));
     let waiting = supervisor.inits();
     assert!(waiting.len() >= 2, "{waiting:?}");
     // The used sandbox may not have been reaped yet, and goes by itself.

@@ -53,3 +53,17 @@ socket.gethostbyname('web.test'); print(get(other), end='!\n')";
     assert_eq!(client.read_until(&id, "\n"), "203.0.113.20!\n");
     client.release(&id).assert_clean();
 }
+
+#[test]
+fn a_call_whose_socket_buffers_cannot_be_counted_is_stopped() {
+    let internet = Internet::start();
+    let paddock = with_network(&internet, "");
+    let mut client = paddock.connect();
+    let script = "import time; s = socket.socket(); print('made', flush=True); time.sleep(30)";
+    let id = client.start(streaming(&paddock, script));
+    client.read_until(&id, "made\n");
+    paddock.limit_descriptors(ALL_IN_USE);
+    assert!(
+        client.result(&id).assert_error("sandbox_unavailable").message().contains("socket buffers")
+    );
+}

@@ -114,7 +114,7 @@ impl Supervisor {
         assert_eq!(ran.code, 0, "{ran:?}");
     }
 
-    /// The inits of its sandboxes: those of calls and spares, and that of the shell.
+    /// The inits of its sandboxes: those of calls and spares, and that of the waiting namespaces.
     pub fn inits(&self) -> Vec<i32> {
         descendants(self.pid()).into_iter().filter(|&pid| number_inside(pid) == Some(1)).collect()
     }
