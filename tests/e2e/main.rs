@@ -22,3 +22,4 @@ mod supervisor;
 mod support;
 mod tenants;
 mod tools;
+mod upgrade;
