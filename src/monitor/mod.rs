@@ -9,6 +9,7 @@ mod deletes;
 mod denials;
 mod files;
 mod forbidden;
+mod fuse;
 mod git;
 mod habits;
 pub(crate) mod ioctls;

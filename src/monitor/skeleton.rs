@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use fuse_backend_rs::abi::fuse_abi::{Attr, FsOptions, OpenOptions, stat64};
-use fuse_backend_rs::api::filesystem::{Context, DirEntry, Entry as Answer, FileSystem};
 use nix::errno::Errno;
 
 use super::Scene;
+use super::fuse::{Answer, Attributes, Context, DirEntry, FileSystem, Listing};
 use super::label::label;
 use super::thread::await_kill;
 use crate::view::{Access, Entry, Node, NodeId, ROOT, Refusal, View};
@@ -45,7 +44,7 @@ impl Skeleton {
             .ok_or(Errno::ENOENT)?)
     }
 
-    fn attributes(&self, inode: u64) -> io::Result<stat64> {
+    fn attributes(&self, inode: u64) -> io::Result<Attributes> {
         let node = self.node(inode)?;
         // A cover has a size, or `tar` would archive it as empty without trying to read it.
         let (mode, size) = match &node.entry {
@@ -53,17 +52,11 @@ impl Skeleton {
             _ if node.is_folder() => (libc::S_IFDIR | 0o755, 4096),
             _ => (libc::S_IFREG | 0o644, 1),
         };
-        Ok(Attr { ino: inode, mode, size, nlink: 1, blksize: 4096, ..Attr::default() }.into())
+        Ok(Attributes { inode, mode, size })
     }
 
     fn answer(&self, inode: u64) -> io::Result<Answer> {
-        Ok(Answer {
-            inode,
-            attr: self.attributes(inode)?,
-            attr_timeout: FOREVER,
-            entry_timeout: FOREVER,
-            ..Answer::default()
-        })
+        Ok(Answer { attributes: self.attributes(inode)?, timeout: FOREVER })
     }
 
     /// A name that the view lacks. It is a violation only if the host has it, and the host is asked no further.
@@ -78,7 +71,7 @@ impl Skeleton {
         if on_host.is_some() && lasts.is_zero() {
             self.report(context, first);
         }
-        Ok(Answer { entry_timeout: lasts, ..Answer::default() })
+        Ok(Answer { timeout: lasts, ..Answer::default() })
     }
 
     /// Refuses what is asked of a cover.
@@ -90,7 +83,7 @@ impl Skeleton {
     /// Reports the whole path that the thread asked for, of which `first` is the part that the kernel got to.
     fn report(&self, context: &Context, first: &Path) {
         let Some(scene) = self.scene.get() else { return };
-        let tid = context.pid as u32;
+        let tid = context.pid;
         let (path, operation) = label(scene, tid, first).unwrap_or((first.into(), "read"));
         let refusal =
             self.view.judge(Access::Read, &path).or_else(|| self.view.judge(Access::Read, first));
@@ -104,36 +97,9 @@ impl Skeleton {
             }
         }
     }
-
-    fn list(
-        &self,
-        inode: u64,
-        offset: u64,
-        mut add: impl FnMut(DirEntry) -> io::Result<usize>,
-    ) -> io::Result<()> {
-        let node = self.node(inode)?;
-        let children = node.children.iter().filter(|(_, id)| self.view[**id].shown);
-        let dots = [(&b"."[..], inode), (b"..", node.parent as u64 + 1)];
-        let entries =
-            dots.into_iter().chain(children.map(|(name, &id)| (name.as_bytes(), id as u64 + 1)));
-        for (offset, (name, ino)) in (1..).zip(entries).skip(offset as usize) {
-            // The type is left for `stat` to tell, since a mount may stand on the entry.
-            if add(DirEntry { ino, offset, type_: libc::DT_UNKNOWN.into(), name })? == 0 {
-                break;
-            }
-        }
-        Ok(())
-    }
 }
 
 impl FileSystem for Skeleton {
-    type Inode = u64;
-    type Handle = u64;
-
-    fn init(&self, _: FsOptions) -> io::Result<FsOptions> {
-        Ok(FsOptions::CACHE_SYMLINKS | FsOptions::PARALLEL_DIROPS | FsOptions::DO_READDIRPLUS)
-    }
-
     fn lookup(&self, context: &Context, parent: u64, name: &CStr) -> io::Result<Answer> {
         if parent & COVER != 0 {
             return self.deny(context, parent);
@@ -150,39 +116,28 @@ impl FileSystem for Skeleton {
         }
     }
 
-    fn getattr(&self, _: &Context, inode: u64, _: Option<u64>) -> io::Result<(stat64, Duration)> {
+    fn getattr(&self, inode: u64) -> io::Result<(Attributes, Duration)> {
         Ok((self.attributes(inode)?, FOREVER))
     }
 
-    fn readlink(&self, _: &Context, inode: u64) -> io::Result<Vec<u8>> {
+    fn readlink(&self, inode: u64) -> io::Result<Vec<u8>> {
         let Some(Entry::Link(target)) = &self.node(inode)?.entry else {
             return Err(Errno::EINVAL.into());
         };
         Ok(target.as_os_str().as_bytes().into())
     }
 
-    fn open(
-        &self,
-        context: &Context,
-        inode: u64,
-        _: u32,
-        _: u32,
-    ) -> io::Result<(Option<u64>, OpenOptions, Option<u32>)> {
+    fn open(&self, context: &Context, inode: u64) -> io::Result<()> {
         self.deny(context, inode)
     }
 
-    fn opendir(
-        &self,
-        context: &Context,
-        inode: u64,
-        _: u32,
-    ) -> io::Result<(Option<u64>, OpenOptions)> {
+    fn opendir(&self, context: &Context, inode: u64) -> io::Result<()> {
         let covers_folder =
             |node: &Node| matches!(node.entry, Some(Entry::Cover(_))) && node.is_folder();
         if inode & COVER != 0 {
             self.deny(context, inode)
         } else if self.view.nodes().iter().any(covers_folder) {
-            Ok((None, OpenOptions::empty()))
+            Ok(())
         } else {
             // The kernel takes this as a yes, and asks no more.
             Err(Errno::ENOSYS.into())
@@ -199,23 +154,22 @@ impl FileSystem for Skeleton {
     }
 
     /// Listing a folder gives the kernel all its entries at once, which spares init a request for each mount point.
-    fn readdirplus(
-        &self,
-        _: &Context,
-        inode: u64,
-        _: u64,
-        _: u32,
-        offset: u64,
-        add: &mut dyn FnMut(DirEntry, Answer) -> io::Result<usize>,
-    ) -> io::Result<()> {
-        self.list(inode, offset, |entry| match self.node(entry.ino)?.entry {
-            // Most links are never followed, and an empty answer spares the kernel their inodes.
-            Some(Entry::Link(_)) if inode != ROOT as u64 + 1 => add(entry, Answer::default()),
-            _ => add(entry, self.answer(entry.ino)?),
-        })
-    }
-
-    fn releasedir(&self, _: &Context, _: u64, _: u32, _: u64) -> io::Result<()> {
+    fn readdirplus(&self, inode: u64, offset: u64, listing: &mut Listing) -> io::Result<()> {
+        let node = self.node(inode)?;
+        let children = node.children.iter().filter(|(_, id)| self.view[**id].shown);
+        let dots = [(&b"."[..], inode), (b"..", node.parent as u64 + 1)];
+        let entries =
+            dots.into_iter().chain(children.map(|(name, &id)| (name.as_bytes(), id as u64 + 1)));
+        for (offset, (name, child)) in (1..).zip(entries).skip(offset as usize) {
+            let answer = match self.node(child)?.entry {
+                // Most links are never followed, and an empty answer spares the kernel their inodes.
+                Some(Entry::Link(_)) if inode != ROOT as u64 + 1 => Answer::default(),
+                _ => self.answer(child)?,
+            };
+            if !listing.add(DirEntry { inode: child, offset, name }, answer) {
+                break;
+            }
+        }
         Ok(())
     }
 }

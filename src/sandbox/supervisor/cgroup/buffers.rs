@@ -8,6 +8,8 @@ use std::io::{self, BufRead, BufReader};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 
+use nix::unistd::{SysconfVar, sysconf};
+
 use super::counters::Counters;
 use crate::absence::unless_absent;
 
@@ -33,7 +35,8 @@ fn network_of(pidfd: BorrowedFd) -> io::Result<PathBuf> {
 /// This figure is the machine's, in whichever namespace it is read.
 fn all_tcp_buffers(net: &Path) -> io::Result<u64> {
     let pages = number_after(&read_to_string(net.join("sockstat"))?, "mem")?;
-    Ok(pages * fuse_backend_rs::transport::pagesize() as u64)
+    let page_size = sysconf(SysconfVar::PAGE_SIZE)?.ok_or(io::ErrorKind::Unsupported)?;
+    Ok(pages * page_size as u64)
 }
 
 fn number_after(text: &str, key: &str) -> io::Result<u64> {

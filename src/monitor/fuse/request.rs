@@ -1,0 +1,131 @@
+//! Reads one of the kernel's requests and makes its reply.
+
+use std::ffi::CStr;
+use std::io;
+use std::time::Duration;
+
+use nix::errno::Errno;
+
+use super::reply::{Answer, Attributes, Fields, Listing};
+
+/// The kernel wants at least 8 KiB to read into.
+pub const REQUEST_ROOM: usize = 8192 + 256;
+
+const VERSION: [u32; 2] = [7, 33];
+/// `FUSE_DO_READDIRPLUS`, `FUSE_PARALLEL_DIROPS` and `FUSE_CACHE_SYMLINKS`.
+const FEATURES: u32 = 1 << 13 | 1 << 18 | 1 << 23;
+/// The sizes of `fuse_in_header` and `fuse_out_header`.
+const IN_HEADER: usize = 40;
+const OUT_HEADER: usize = 16;
+
+const LOOKUP: u32 = 1;
+const FORGET: u32 = 2;
+const GETATTR: u32 = 3;
+const READLINK: u32 = 5;
+const OPEN: u32 = 14;
+const STATFS: u32 = 17;
+const INIT: u32 = 26;
+const OPENDIR: u32 = 27;
+const RELEASEDIR: u32 = 29;
+const ACCESS: u32 = 34;
+const INTERRUPT: u32 = 36;
+const DESTROY: u32 = 38;
+const IOCTL: u32 = 39;
+const BATCH_FORGET: u32 = 42;
+const READDIRPLUS: u32 = 44;
+
+/// Who is asking.
+pub struct Context {
+    /// The thread's id, in the PID namespace of whoever mounted.
+    pub pid: u32,
+}
+
+/// A file system whose inodes last for ever, and whose open files have no state.
+pub trait FileSystem {
+    fn lookup(&self, context: &Context, parent: u64, name: &CStr) -> io::Result<Answer>;
+    fn getattr(&self, inode: u64) -> io::Result<(Attributes, Duration)>;
+    fn readlink(&self, inode: u64) -> io::Result<Vec<u8>>;
+    fn open(&self, context: &Context, inode: u64) -> io::Result<()>;
+    fn opendir(&self, context: &Context, inode: u64) -> io::Result<()>;
+    fn access(&self, context: &Context, inode: u64, mask: u32) -> io::Result<()>;
+    fn readdirplus(&self, inode: u64, offset: u64, listing: &mut Listing) -> io::Result<()>;
+}
+
+/// The reply to `request`, to be sent in one write. Some requests get none.
+pub fn respond(files: &impl FileSystem, request: &[u8]) -> io::Result<Option<Vec<u8>>> {
+    let (header, body) = request.split_at_checked(IN_HEADER).ok_or(Errno::EPROTO)?;
+    let (opcode, unique, inode) = (u32_at(header, 4)?, u64_at(header, 8)?, u64_at(header, 16)?);
+    if matches!(opcode, FORGET | BATCH_FORGET | INTERRUPT) {
+        return Ok(None);
+    }
+    let (errno, body) =
+        match perform(files, &Context { pid: u32_at(header, 32)? }, opcode, inode, body) {
+            Ok(fields) => (0, fields.0),
+            Err(error) => (error.raw_os_error().unwrap_or(libc::EIO), Vec::new()),
+        };
+    let header =
+        Fields::default().u32s(&[(OUT_HEADER + body.len()) as u32, -errno as u32]).u64s(&[unique]);
+    Ok(Some([header.0, body].concat()))
+}
+
+fn perform(
+    files: &impl FileSystem,
+    context: &Context,
+    opcode: u32,
+    inode: u64,
+    body: &[u8],
+) -> io::Result<Fields> {
+    let reply = Fields::default();
+    match opcode {
+        INIT => init(body),
+        LOOKUP => {
+            let name = CStr::from_bytes_until_nul(body).map_err(|_| Errno::EINVAL)?;
+            Ok(reply.answer(files.lookup(context, inode, name)?))
+        }
+        GETATTR => {
+            let (attributes, timeout) = files.getattr(inode)?;
+            Ok(reply.u64s(&[timeout.as_secs()]).u32s(&[0; 2]).attributes(attributes))
+        }
+        READLINK => files.readlink(inode).map(Fields),
+        // `fuse_open_out`, with no handle and no flags.
+        OPEN => files.open(context, inode).map(|()| reply.u64s(&[0; 2])),
+        OPENDIR => files.opendir(context, inode).map(|()| reply.u64s(&[0; 2])),
+        ACCESS => files.access(context, inode, u32_at(body, 0)?).map(|()| reply),
+        READDIRPLUS => {
+            let mut listing = Listing { fields: reply, room: u32_at(body, 16)? as usize };
+            files.readdirplus(inode, u64_at(body, 8)?, &mut listing)?;
+            Ok(listing.fields)
+        }
+        STATFS => {
+            let (block_size, longest_name) = (512, 255);
+            Ok(reply.u64s(&[0; 5]).u32s(&[block_size, longest_name]).u32s(&[0; 8]))
+        }
+        RELEASEDIR | DESTROY => Ok(reply),
+        IOCTL => Err(Errno::ENOTTY.into()),
+        _ => Err(Errno::ENOSYS.into()),
+    }
+}
+
+/// Answers `fuse_init_in` with `fuse_init_out`. The kernel takes the lower of the two minor versions.
+fn init(body: &[u8]) -> io::Result<Fields> {
+    let (major, readahead, offered) = (u32_at(body, 0)?, u32_at(body, 8)?, u32_at(body, 12)?);
+    if major != VERSION[0] {
+        return Err(Errno::EPROTO.into());
+    }
+    let (background, congestion, largest_write, nanoseconds) =
+        (u16::MAX, u16::MAX / 4 * 3, 4096, 1);
+    let reply = Fields::default().u32s(&VERSION).u32s(&[readahead, offered & FEATURES]);
+    Ok(reply.u16s(&[background, congestion]).u32s(&[largest_write, nanoseconds]).u32s(&[0; 9]))
+}
+
+fn u32_at(bytes: &[u8], offset: usize) -> Result<u32, Errno> {
+    field(bytes, offset).map(u32::from_ne_bytes)
+}
+
+fn u64_at(bytes: &[u8], offset: usize) -> Result<u64, Errno> {
+    field(bytes, offset).map(u64::from_ne_bytes)
+}
+
+fn field<const N: usize>(bytes: &[u8], offset: usize) -> Result<[u8; N], Errno> {
+    bytes.get(offset..).and_then(<[u8]>::first_chunk).copied().ok_or(Errno::EPROTO)
+}
