@@ -12,6 +12,7 @@ use rustix::fs::{Mode, OFlags};
 const PANICKED: u8 = 101;
 
 /// Makes `$main`, from the arguments to the exit status, the entry of a `#![no_main]` program.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! entry {
     ($main:path) => {
