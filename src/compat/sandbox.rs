@@ -41,6 +41,10 @@ impl Control for Owning {
         self.control.confirm_delete(answer);
     }
 
+    fn has_exited(&self) -> bool {
+        self.control.has_exited()
+    }
+
     fn abandon(&self, wall: Duration) -> Outcome {
         self.control.abandon(wall)
     }

@@ -53,6 +53,10 @@ pub trait Control: Send + Sync {
     fn stop(&self, cause: Option<Violation>);
     /// Answers [`Event::ConfirmDelete`] for the rest of the call. An error is the hint of each refused delete.
     fn confirm_delete(&self, answer: Result<(), String>);
+    /// Whether nothing that the tool started is alive, though its outcome may still be in the making.
+    fn has_exited(&self) -> bool {
+        false
+    }
     /// What is known of a call that was stopped after `wall` and does not finish.
     fn abandon(&self, wall: Duration) -> Outcome {
         let fault = Some("the tool was killed, and has not ended".into());

@@ -1,6 +1,7 @@
 //! The loop of a sandbox's thread while a command runs, confined or not.
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::enforce::Enforcer;
@@ -37,6 +38,7 @@ pub(super) fn attend<'a>(
     let mut execution = Execution { init, command, enforcer, since: Instant::now(), fault: None };
     early.into_iter().for_each(|request| execution.obey(request));
     let exited = execution.run(pidfd, requests);
+    requests.exited.store(true, Ordering::Release);
     let events = execution.command.events.clone();
     // Nobody is listening if the call was abandoned.
     let _ = events.send(Event::Finished(execution.finish(exited)));

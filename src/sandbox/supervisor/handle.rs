@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
@@ -124,8 +125,15 @@ impl Control for Controller {
         self.requests.send(Request::ConfirmDelete(answer));
     }
 
+    fn has_exited(&self) -> bool {
+        self.requests.exited.load(Ordering::Acquire)
+    }
+
     fn abandon(&self, wall: Duration) -> Outcome {
         let (stopped_by, violations) = self.denials.take();
-        Outcome::killed(stopped_by, violations, wall)
+        let unreported = self.has_exited() && stopped_by.is_none();
+        let fault =
+            unreported.then(|| "the tool ended, but its sandbox has not reported how".into());
+        Outcome { fault, ..Outcome::killed(stopped_by, violations, wall) }
     }
 }

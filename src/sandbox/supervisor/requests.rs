@@ -35,6 +35,8 @@ pub(super) struct Started {
 pub(super) struct Requests {
     state: Mutex<State>,
     wake: OwnedFd,
+    /// The thread has seen the command end.
+    pub exited: AtomicBool,
     unfit: AtomicBool,
     destroyed: OnceLock<Instant>,
 }
@@ -52,6 +54,7 @@ impl Requests {
         Ok(Requests {
             state: Mutex::default(),
             wake,
+            exited: false.into(),
             unfit: false.into(),
             destroyed: OnceLock::new(),
         })

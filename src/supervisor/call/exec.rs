@@ -1,13 +1,10 @@
-//! Starting a call's tool, and attending to it until it ends.
+//! A call's sandbox from its creation to its end, with its command in between.
 
-use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
-
-use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::{Instant, sleep, sleep_until};
+use std::time::Instant;
 
 use super::approve::Deletes;
+use super::attend::{Tool, attend};
 use super::context::Call;
 use super::output::{Outputs, Sink};
 use super::prepare::Prepared;
@@ -15,11 +12,8 @@ use super::record::Record;
 use super::stdin::Stdin;
 use super::stream::Streamer;
 use crate::policy::Plan;
-use crate::protocol::{Reply, SandboxInfo, Violation};
-use crate::sandbox::{Command, Control, Event, Job, Outcome, Running, Sandbox, Spec, Work, quota};
-use crate::state::Lease;
-use crate::supervisor::input::resize;
-use crate::supervisor::outbox::STREAM_BACKLOG;
+use crate::protocol::{SandboxInfo, Violation};
+use crate::sandbox::{Command, Job, Outcome, Running, Sandbox, Spec, Work, quota};
 use crate::supervisor::queue::Slot;
 use crate::supervisor::refusal::Refusal;
 use crate::supervisor::registry::Inbox;
@@ -27,12 +21,6 @@ use crate::tools;
 
 /// What a result may hold when `maxOutputSize` is unlimited.
 const MAX_KEPT: u64 = 256 << 20;
-/// The sandbox keeps the time limit. If it is this late, it hangs on a file system, and is stopped from here.
-const LATE: Duration = Duration::from_millis(250);
-/// How long a tool that has been killed is waited for.
-const KILL_TIME: Duration = Duration::from_secs(3);
-/// A stream whose client has read nothing for this long gives its slot to a call that waits.
-const STALL: Duration = Duration::from_secs(5);
 
 /// A tool that has ended.
 pub struct Ended {
@@ -60,25 +48,6 @@ impl Ended {
         }
         self.outcome.stopped_by.get_or_insert(violation);
     }
-}
-
-/// What became of a tool, apart from its output.
-struct Attended {
-    /// None if it was killed and did not end.
-    outcome: Option<Outcome>,
-    cancelled: Option<String>,
-    fault: Option<String>,
-}
-
-/// A running tool's ends, and what it may pass through them.
-struct Tool<'a> {
-    stdin: Stdin,
-    first_input: Vec<u8>,
-    outputs: Outputs<'a>,
-    too_much_output: Violation,
-    events: UnboundedReceiver<Event>,
-    control: Box<dyn Control>,
-    time_limit: Option<Duration>,
 }
 
 pub async fn exec(
@@ -173,124 +142,5 @@ fn output_limit(call: &Call, plan: &Plan, builtin: bool) -> (u64, &'static str) 
         Some(limit) => (limit, "print less, write to a file, or raise resources.maxOutputSize"),
         None if call.request.stream => (u64::MAX, ""),
         None => (MAX_KEPT, "a result holds no more than this; make the call with stream: true"),
-    }
-}
-
-async fn attend(
-    record: &Record<'_>,
-    tool: &mut Tool<'_>,
-    lease: &Lease,
-    deletes: &mut Deletes<'_>,
-    slot: &mut Slot<'_>,
-    mut inbox: Inbox,
-) -> Result<Attended, Refusal> {
-    let (call, control, outputs) = (record.call, &*tool.control, &mut tool.outputs);
-    let mut feed =
-        pin!(tool.stdin.feed(&tool.first_input, &mut inbox.input, record, |n| ack(call, n)));
-    let mut follow = pin!(follow(&mut tool.events, control, deletes, tool.time_limit));
-    let (mut overrun, mut stalled) = (pin!(lease.overrun()), pin!(stalled(call, slot)));
-    let mut attended = Attended { outcome: None, cancelled: None, fault: None };
-    let (mut fed, mut killed) = (false, None);
-    loop {
-        let running = killed.is_none();
-        let cause = tokio::select! {
-            biased;
-            outcome = &mut follow => return Ok(Attended { outcome: outcome?, ..attended }),
-            () = at(killed.map(|killed| killed + KILL_TIME)) => return Ok(attended),
-            message = call.handle.cancelled(), if running => {
-                attended.cancelled = Some(message);
-                None
-            }
-            overrun = &mut overrun, if running => {
-                overrun.map_err(|error| attended.fault = Some(format!("{error}; call again"))).ok()
-            }
-            () = &mut stalled, if running => {
-                call.handle.cancel("its client had stopped reading, and another call needed its slot");
-                attended.cancelled = Some(call.handle.cancelled().await);
-                None
-            }
-            Some(signal) = inbox.signals.recv() => {
-                control.signal(signal);
-                continue;
-            }
-            Ok(()) = inbox.size.changed() => {
-                if let (Some(master), Some(size)) = (outputs.stdout(), *inbox.size.borrow()) {
-                    resize(master, size);
-                }
-                continue;
-            }
-            all = &mut feed, if !fed => {
-                fed = true;
-                all.unwrap_or_else(|error| call.handle.cancel(&error.to_string()));
-                continue;
-            }
-            () = outputs.until_limit(), if running => Some(tool.too_much_output.clone()),
-        };
-        control.stop(cause);
-        killed = Some(Instant::now());
-    }
-}
-
-/// Answers the tool's question about deletes, and gives its outcome. None if it is out of time and will not end.
-async fn follow(
-    events: &mut UnboundedReceiver<Event>,
-    control: &dyn Control,
-    deletes: &mut Deletes<'_>,
-    limit: Option<Duration>,
-) -> Result<Option<Outcome>, Refusal> {
-    let mut late = limit.and_then(|limit| Instant::now().checked_add(limit.saturating_add(LATE)));
-    let (mut next, mut killed) = (None, false);
-    loop {
-        let event = match next.take() {
-            Some(event) => event,
-            None => tokio::select! {
-                biased;
-                event = events.recv() => event,
-                () = at(late) => {
-                    if std::mem::replace(&mut killed, true) {
-                        return Ok(None);
-                    }
-                    control.stop(limit.map(quota::time));
-                    late = Some(Instant::now() + KILL_TIME);
-                    continue;
-                }
-            },
-        };
-        let path = match event {
-            Some(Event::ConfirmDelete(path)) => path,
-            Some(Event::Finished(outcome)) => return Ok(Some(outcome)),
-            None => return Err(Refusal::unavailable("the sandbox ended without a report")),
-        };
-        let asked = Instant::now();
-        tokio::select! {
-            event = events.recv() => next = Some(event),
-            answer = deletes.confirm(&path) => control.confirm_delete(answer),
-        }
-        late = late.and_then(|late| late.checked_add(asked.elapsed()));
-    }
-}
-
-/// Ends when the call streams to a client that does not read, and should free its slot.
-async fn stalled(call: &Call, slot: &mut Slot<'_>) {
-    let outbox = &call.client.outbox;
-    if !call.request.stream {
-        return std::future::pending().await;
-    }
-    while outbox.has_room(STREAM_BACKLOG) || outbox.unread_for() < STALL || !slot.give_way() {
-        sleep(STALL.saturating_sub(outbox.unread_for()).max(LATE)).await;
-    }
-}
-
-async fn at(time: Option<Instant>) {
-    match time {
-        Some(time) => sleep_until(time).await,
-        None => std::future::pending().await,
-    }
-}
-
-fn ack(call: &Call, bytes: usize) {
-    if call.request.input_acks {
-        let (tool_call_id, bytes) = (call.handle.tool_call_id.clone(), bytes as u64);
-        call.client.outbox.send(&Reply::ToolInputAck { tool_call_id, bytes });
     }
 }

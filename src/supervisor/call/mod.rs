@@ -3,6 +3,7 @@
 mod admit;
 mod approve;
 mod arguments;
+mod attend;
 mod context;
 mod describe;
 mod exec;

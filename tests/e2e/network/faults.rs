@@ -184,3 +184,19 @@ fn a_flood_of_destinations_stops_at_the_limit() {
     assert_eq!(answer["hosts"].as_array().unwrap().len(), limits::DESTINATIONS);
     answer.assert_violation("network.host", "[2001:db8::402]:7");
 }
+
+#[test]
+fn a_tool_that_ends_in_time_is_not_blamed_while_its_data_is_delivered() {
+    let internet = Internet::start();
+    let paddock = with_network(&internet, "");
+    let (mut client, limit) = (paddock.connect(), scaled(3.0));
+    let call = python_call(&paddock, "socket.socket(); print('up', flush=True); input()");
+    let id = client
+        .hold(with(call, json!({"resources": {"maxExecutionTime": limit.as_millis() as u64}})));
+    let worker = Pid::from_raw(worker(&paddock).unwrap());
+    kill(worker, Signal::SIGSTOP).unwrap();
+    client.input(&id, "\n");
+    std::thread::sleep(limit + std::time::Duration::from_secs(1));
+    kill(worker, Signal::SIGCONT).unwrap();
+    client.result(&id).assert_clean();
+}
