@@ -1,7 +1,7 @@
 //! The way out of a sandbox: a stub resolver and a relay, both in one unprivileged worker.
 //!
 //! A sandbox's network namespace has only loopback. The resolver gives each name a synthetic address there. When a
-//! tool connects to one, a [`Link`] puts a listening socket in its way and hands that to the worker, which decides
+//! tool connects to one, a `Link` puts a listening socket in its way and hands that to the worker, which decides
 //! again and dials from outside. [`dns`] and [`inspect`] hold the readers of a tool's bytes.
 #![forbid(unsafe_code)]
 

@@ -26,7 +26,7 @@ pub fn edges(modules: &Modules) -> BTreeSet<Edge> {
         for path in imported.chain(&module.mentions) {
             if let Some(Target::Item(home, item)) = resolve(modules, here, path) {
                 let (from, to) = (module.file.clone(), modules[&home].file.clone());
-                edges.extend((from != to).then(|| Edge { from, to, item }));
+                edges.extend((from != to).then_some(Edge { from, to, item }));
             }
         }
     }
