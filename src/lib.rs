@@ -14,6 +14,8 @@ mod absence;
 pub mod audit;
 pub mod client;
 mod compat;
+mod decide;
+mod denial;
 #[doc(hidden)]
 pub mod egress;
 #[doc(hidden)]

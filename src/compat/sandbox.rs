@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+pub use super::quota;
 pub use crate::operator::probe::{Probe, probe};
 use crate::progress::Progress;
 use crate::protocol::Violation;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::protocol::{Rule, Violation};
+use crate::denial::NetworkDenial;
 
 /// Connections open at once.
 pub const CONNECTIONS: usize = 1024;
@@ -26,21 +26,12 @@ pub const DIAL_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long what a tool sent is still forwarded after the call has ended.
 pub const DRAIN: Duration = Duration::from_secs(2);
 
-/// The violation of going past `limit` of `what`.
+/// The denial of going past `limit` of `what`.
 pub(crate) fn exceeded(
-    operation: &str,
+    operation: &'static str,
     target: &dyn ToString,
     limit: usize,
-    what: &str,
-) -> Violation {
-    let target = target.to_string();
-    let message =
-        format!("Network access denied: {target} is past the limit of {limit} {what} in one call");
-    Violation::new(
-        Rule::NetworkHost,
-        operation,
-        target,
-        message,
-        "use fewer, or split the work into several calls",
-    )
+    what: &'static str,
+) -> NetworkDenial {
+    NetworkDenial::TooMany { operation, target: target.to_string(), limit, what }
 }

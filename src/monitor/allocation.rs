@@ -1,22 +1,19 @@
 //! Holding `fallocate` to the limits on a file's size and a session's disk.
 //!
 //! The kernel's limit is on a file's length, so blocks past its end are free of it. A session's disk is measured only
-//! now and then, and `fallocate` can fill a disk in between. The size limit and the pace rest on the registers alone.
+//! now and then, and `fallocate` can fill a disk in between. The size limit and the throttle rest on the registers alone.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use libc::{FALLOC_FL_COLLAPSE_RANGE, FALLOC_FL_INSERT_RANGE, FALLOC_FL_PUNCH_HOLE};
-use nix::errno::Errno;
 
-use super::caller::Caller;
 use super::calls::Name;
-use super::files::Check;
-use super::{Monitor, Ruling, file_size_violation};
+use super::guard::FileGuard;
+use super::notification::Notification;
+use super::response::Check;
+use crate::denial::{QuotaDenial, SyscallDenial};
 use crate::policy::plan::HOME;
-use crate::protocol::{Rule, Violation};
-use crate::sys::notify::Answer;
-use crate::tools::session_disk_violation;
 use crate::view::{Entry, Role};
 
 /// Time enough for a session's disk to be measured.
@@ -24,12 +21,12 @@ const PAUSE: Duration = Duration::from_millis(100);
 
 /// What a call has allocated since it last paused.
 #[derive(Default)]
-pub(super) struct Pace {
+pub(super) struct Throttle {
     taken: u64,
     last: Option<Instant>,
 }
 
-impl Pace {
+impl Throttle {
     /// Returns once `length` more bytes may be taken: at most `limit` between two pauses, or one larger piece.
     fn admit(&mut self, length: u64, limit: u64) {
         if let Some(last) = self.last.filter(|_| self.taken.saturating_add(length) > limit) {
@@ -41,8 +38,8 @@ impl Pace {
     }
 }
 
-impl Monitor {
-    pub(super) fn allocate(&mut self, trap: &Caller) -> Check {
+impl FileGuard {
+    pub fn allocate(&self, trap: &Notification, throttle: &mut Throttle) -> Check {
         let [fd, mode, offset, length, ..] = trap.args;
         let has = |bits: i32| mode as i32 & bits != 0;
         // The kernel refuses a negative range, and either of these modes together with one that allocates.
@@ -53,16 +50,14 @@ impl Monitor {
             return Ok(());
         }
         let (file, quotas) = (Name::Descriptor(fd as i32), &self.plan.quotas);
-        let refuse = |violation, errno| {
-            self.scene.denials.record(violation);
-            Err(Ruling::Answer(Answer::Fail(errno)))
-        };
         if has(FALLOC_FL_INSERT_RANGE) {
             // It allocates nothing, but ext4 moves blocks past the limit this way, and their room can be filled again.
-            return quotas.file_size.map_or(Ok(()), |_| refuse(insertion(), Errno::EOPNOTSUPP));
+            let refuse = |_| Err(self.state.deny(SyscallDenial::InsertRange));
+            return quotas.file_size.map_or(Ok(()), refuse);
         }
         if let Some(limit) = quotas.file_size.filter(|&limit| offset + length > limit) {
-            return refuse(file_size_violation(self.find(trap, file)?.path(), limit), Errno::EFBIG);
+            let path = self.find(trap, file)?.path().map(Into::into);
+            return Err(self.state.deny(QuotaDenial::FileSize { path, limit }));
         }
         let Some(limit) = quotas.session_disk.filter(|_| self.is_sessions(Path::new(HOME))) else {
             return Ok(());
@@ -70,22 +65,15 @@ impl Monitor {
         if length > limit
             && let Some(path) = self.find(trap, file)?.path().filter(|path| self.is_sessions(path))
         {
-            return refuse(session_disk_violation(&path.to_string_lossy(), limit), Errno::EDQUOT);
+            return Err(self.state.deny(QuotaDenial::SessionDisk { path: path.into(), limit }));
         }
-        self.pace.admit(length, limit);
+        throttle.admit(length, limit);
         Ok(())
     }
 
     /// Whether `path` is in a folder that Paddock keeps for the session.
     fn is_sessions(&self, path: &Path) -> bool {
-        let entry = self.scene.view.locate(path).mount.and_then(|mount| mount.entry.as_ref());
+        let entry = self.state.view.locate(path).mount.and_then(|mount| mount.entry.as_ref());
         matches!(entry, Some(Entry::Host(_, Role::Folder { .. })))
     }
-}
-
-fn insertion() -> Violation {
-    let name = "fallocate(FALLOC_FL_INSERT_RANGE)";
-    let message = format!("Access denied: the system call {name} is not allowed");
-    let hint = "it cannot be held to resources.maxFileSize; write a new file instead";
-    Violation::new(Rule::Syscall, "call", name, message, hint)
 }

@@ -2,7 +2,8 @@
 
 use libc::*;
 
-use super::{forbidden, sockets};
+use super::sockets;
+use crate::decide::syscalls::FORBIDDEN;
 use crate::sys::notify::Trap;
 
 /// A test of one argument, by its index, in a seccomp filter.
@@ -80,6 +81,15 @@ pub(super) const SET_ID: u32 = S_ISUID | S_ISGID;
 pub(super) const UNNAMED: i32 = O_TMPFILE & !O_DIRECTORY;
 /// The same number on every architecture. From Linux 6.6.
 const FCHMODAT2: i64 = 452;
+const NEW_NAMESPACE: i32 = CLONE_NEWNS
+    | CLONE_NEWCGROUP
+    | CLONE_NEWUTS
+    | CLONE_NEWIPC
+    | CLONE_NEWUSER
+    | CLONE_NEWPID
+    | CLONE_NEWNET;
+/// Only `unshare` takes it: in `clone` this bit belongs to the exit signal.
+const NEW_TIME: i32 = 0x80;
 
 impl FileCall {
     pub fn names(&self) -> Vec<Name> {
@@ -140,7 +150,20 @@ pub fn trapped_calls() -> Vec<Trapped> {
         sockets::TRAPPED_WITH_ADDRESS.iter().map(|&(nr, arg)| (nr, vec![Test::NotNull(arg)])),
     );
     calls.push((SYS_sendmsg, vec![Test::IsNot(2, crate::process::UNTRAPPED_SEND.bits())]));
-    calls.extend(forbidden::trapped());
+    calls.extend(forbidden_calls());
+    calls
+}
+
+/// The calls that `decide` may refuse on their registers.
+fn forbidden_calls() -> Vec<Trapped> {
+    let not_unix = vec![Test::IsNot(0, AF_UNIX as u32)];
+    let mut calls = vec![
+        (SYS_clone, vec![Test::HasAny(0, NEW_NAMESPACE as u32)]),
+        (SYS_unshare, vec![Test::HasAny(0, (NEW_NAMESPACE | NEW_TIME) as u32)]),
+        (SYS_socket, not_unix.clone()),
+        (SYS_socketpair, not_unix),
+    ];
+    calls.extend(FORBIDDEN.iter().map(|&(nr, ..)| (nr, vec![])));
     calls
 }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustix::process::{Signal, pidfd_send_signal};
 
+use crate::denial::Denial;
 use crate::protocol::Violation;
 use crate::sync::lock;
 
@@ -32,6 +33,11 @@ impl Denials {
     }
 
     /// Notes a denial.
+    pub(crate) fn report(&self, denial: impl Into<Denial>) {
+        self.record(denial.into().violation());
+    }
+
+    /// Notes one that another process has put into words.
     pub fn record(&self, mut violation: Violation) {
         if self.kill_at_first && !self.is_stopped() {
             return self.stop(Some(violation));

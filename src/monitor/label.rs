@@ -1,6 +1,6 @@
 //! The whole path behind a lookup that reached the tripwire. It labels a report, and decides nothing.
 //!
-//! A thread cannot end while the keeper holds its request, so its id stays its own.
+//! A thread cannot end while the tripwire holds its request, so its id stays its own.
 
 use std::ffi::OsStr;
 use std::os::fd::AsRawFd;
@@ -9,13 +9,14 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 
-use super::Scene;
 use super::calls::{FileCall, decode};
-use super::thread::{blocked_call, find};
+use super::paths::find;
+use super::state::CallState;
+use super::thread::blocked_call;
 use crate::view::Found;
 
 /// The path and the operation that the thread asked for, if that path leads through `first`.
-pub(super) fn label(scene: &Scene, tid: u32, first: &Path) -> Option<(PathBuf, &'static str)> {
+pub(super) fn label(state: &CallState, tid: u32, first: &Path) -> Option<(PathBuf, &'static str)> {
     let trap = blocked_call(tid)?;
     let call = decode(&trap)?;
     let operation = match call {
@@ -24,7 +25,7 @@ pub(super) fn label(scene: &Scene, tid: u32, first: &Path) -> Option<(PathBuf, &
         FileCall::Remove { .. } => "delete",
         _ => "write",
     };
-    let resolver = scene.resolver(Some(tid));
+    let resolver = state.resolver(Some(tid));
     call.names().into_iter().find_map(|name| {
         let mut found = find(&trap, name, resolver).ok()?;
         if let Some(interpreter) =

@@ -9,11 +9,13 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 
-use super::Scene;
 use super::fuse::{Answer, Attributes, Context, DirEntry, FileSystem, Listing};
 use super::label::label;
-use super::thread::await_kill;
-use crate::view::{Access, Entry, Node, NodeId, ROOT, Refusal, View};
+use super::state::CallState;
+use super::thread::{await_kill, program_names};
+use crate::decide::{Access, ListMatcher, refusal_by_place};
+use crate::denial::FileReason;
+use crate::view::{Entry, Node, NodeId, ROOT, View};
 
 const FOREVER: Duration = Duration::from_secs(1 << 30);
 /// How long the kernel may remember that the host lacks a name too.
@@ -31,8 +33,8 @@ pub fn cover_path(id: NodeId) -> PathBuf {
 /// Inode N is node N - 1, so ids are stable: a new id for a folder would detach the grants beneath it.
 pub(super) struct Skeleton {
     pub view: Arc<View>,
-    pub habits: Arc<super::Habits>,
-    pub scene: Arc<OnceLock<Arc<Scene>>>,
+    pub lists: Arc<ListMatcher>,
+    pub state: Arc<OnceLock<Arc<CallState>>>,
 }
 
 impl Skeleton {
@@ -64,7 +66,7 @@ impl Skeleton {
         let on_host = self.view.on_host(first);
         let lasts = match &on_host {
             Some(found) if found.is_dir() => Duration::ZERO,
-            _ if self.habits.is_always_quiet(first) => FOREVER,
+            _ if self.lists.is_always_quiet(first) => FOREVER,
             Some(_) => Duration::ZERO,
             None => BRIEFLY,
         };
@@ -82,17 +84,18 @@ impl Skeleton {
 
     /// Reports the whole path that the thread asked for, of which `first` is the part that the kernel got to.
     fn report(&self, context: &Context, first: &Path) {
-        let Some(scene) = self.scene.get() else { return };
+        let Some(state) = self.state.get() else { return };
         let tid = context.pid;
-        let (path, operation) = label(scene, tid, first).unwrap_or((first.into(), "read"));
-        let refusal =
-            self.view.judge(Access::Read, &path).or_else(|| self.view.judge(Access::Read, first));
-        let refusal = refusal.unwrap_or(Refusal::Outside);
+        let (path, operation) = label(state, tid, first).unwrap_or((first.into(), "read"));
+        let refusal = |path| refusal_by_place(&self.view, Access::Read, path);
+        let reason = refusal(&path).or_else(|| refusal(first)).unwrap_or(FileReason::Outside);
         if !(self.view.locate(first).is_skeleton()
-            && scene.habits.is_quiet(operation == "write", &path, Some(first), tid))
+            && state
+                .lists
+                .is_quiet(operation == "write", &path, Some(first), || program_names(tid)))
         {
-            scene.denials.record(refusal.violation(operation, &path));
-            if scene.denials.is_stopped() {
+            state.denials.report(reason.of(operation, &path));
+            if state.denials.is_stopped() {
                 await_kill(tid);
             }
         }
@@ -110,7 +113,7 @@ impl FileSystem for Skeleton {
         }
         let cover =
             name.to_str().and_then(|name| name.strip_prefix(COVER_NAME)?.parse::<u32>().ok());
-        match cover.filter(|_| self.scene.get().is_none()) {
+        match cover.filter(|_| self.state.get().is_none()) {
             Some(id) => self.answer(COVER | (u64::from(id) + 1)),
             None => self.miss(context, &folder.path.join(name)),
         }

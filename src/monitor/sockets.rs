@@ -14,15 +14,17 @@ use rustix::net::sockopt::{socket_domain, socket_type};
 use rustix::net::{AddressFamily, SocketType};
 
 use super::addresses::address_argument;
-use super::caller::Caller;
+use super::notification::Notification;
 use crate::absence::is_shortage;
 #[doc(hidden)]
 pub use crate::compat::sockets::*;
+use crate::decide::network as decide;
+use crate::denial::{Denial, NetworkDenial};
 use crate::egress::{
     Egress, History, Link, Namespace, Report, Transport, Verdict, limits, synthetic,
 };
-use crate::policy::network::{Destination, NetworkPlan};
-use crate::protocol::{Contact, Rule, Violation};
+use crate::policy::network::NetworkPlan;
+use crate::protocol::{Contact, Violation};
 use crate::sys::notify::Trap;
 
 /// The calls that [`Sockets::on_call`] needs, besides each permitted `socket` of family INET, INET6 or NETLINK.
@@ -33,8 +35,6 @@ pub const TRAPPED_WITH_ADDRESS: &[(i64, u8)] = &[(libc::SYS_sendto, 4)];
 
 /// Programs connect a UDP socket to these, and send nothing, to learn their own address or to sort a host's.
 const PROBE_PORTS: [u16; 6] = [0, 1, 7, 9, 80, 65_535];
-/// Lower ports take a capability, which no tool has.
-const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 
 /// One call's network. It costs nothing until the tool makes a socket.
 pub struct Sockets {
@@ -75,11 +75,11 @@ impl Sockets {
 
     /// The error that a trapped call fails with, or None to let it run. Its thread is taken to be waiting throughout.
     pub fn on_call(&mut self, trap: &Trap) -> Option<Errno> {
-        self.rule_on(&Caller::new(*trap, &|| true))
+        self.respond(&Notification::new(*trap, &|| true))
     }
 
     /// The same for a thread that may die meanwhile.
-    pub(super) fn rule_on(&mut self, trap: &Caller) -> Option<Errno> {
+    pub(super) fn respond(&mut self, trap: &Notification) -> Option<Errno> {
         let address = match trap.nr {
             libc::SYS_socket | libc::SYS_listen => None,
             _ => match trap.look(address_argument) {
@@ -93,7 +93,9 @@ impl Sockets {
             }
             (libc::SYS_socket, _) => self.link().map(|_| None),
             (libc::SYS_listen, _) => self.on_listen(trap),
-            (libc::SYS_bind, Some(at)) => return self.on_bind(at),
+            (libc::SYS_bind, Some(at)) => {
+                return decide::bind(&self.plan, at).map(|denial| self.deny(denial));
+            }
             (_, Some(to)) => self.on_address(trap, to),
             _ => return None,
         };
@@ -140,10 +142,10 @@ impl Sockets {
     }
 
     /// A connection, or a datagram, to `to`.
-    fn on_address(&mut self, trap: &Caller, to: SocketAddr) -> io::Result<Option<Errno>> {
+    fn on_address(&mut self, trap: &Notification, to: SocketAddr) -> io::Result<Option<Errno>> {
         let stays_inside = to.ip().is_loopback() && synthetic::index(to.ip()).is_none();
         // An allowed loopback address means the host's; any other is the sandbox's own.
-        if stays_inside && self.plan.decide(&to.into()).violation.is_some() {
+        if stays_inside && decide::connect(&self.plan, &to.into()).is_err() {
             return Ok(None);
         }
         let socket = match internet_socket(trap) {
@@ -173,8 +175,8 @@ impl Sockets {
             return Ok(None);
         }
         if self.relayed.len() == limits::DESTINATIONS {
-            (self.report)(limits::exceeded("connect", &to, limits::DESTINATIONS, "destinations"));
-            return Ok(Some(Errno::EACCES));
+            let denial = limits::exceeded("connect", &to, limits::DESTINATIONS, "destinations");
+            return Ok(Some(self.deny(denial)));
         }
         let verdict = self.link()?.ask(to, Transport::Tcp)?;
         if verdict != Verdict::Relay {
@@ -194,12 +196,7 @@ impl Sockets {
         Ok(None)
     }
 
-    /// Binding is no violation, since programs probe for IPv6 that way, unless the kernel would refuse the port.
-    fn on_bind(&self, at: SocketAddr) -> Option<Errno> {
-        (1..FIRST_UNPRIVILEGED_PORT).contains(&at.port()).then(|| self.refuse_listening(at))
-    }
-
-    fn on_listen(&self, trap: &Caller) -> io::Result<Option<Errno>> {
+    fn on_listen(&self, trap: &Notification) -> io::Result<Option<Errno>> {
         if self.plan.listen {
             return Ok(None);
         }
@@ -207,18 +204,14 @@ impl Sockets {
             Ok(socket) => socket,
             Err(outcome) => return outcome,
         };
-        Ok(Some(self.refuse_listening(rustix::net::getsockname(socket)?.try_into()?)))
+        let at: SocketAddr = rustix::net::getsockname(socket)?.try_into()?;
+        Ok(Some(self.deny(NetworkDenial::Listen(at.into()))))
     }
 
-    fn refuse_listening(&self, at: SocketAddr) -> Errno {
-        let at = Destination::from(at).to_string();
-        let hint = match self.plan.listen {
-            true => "use a port from 1024 up",
-            false => "set network.listen to \"loopback\", or use a Unix socket",
-        };
-        let message = format!("Network access denied: listening on {at} is not allowed");
-        (self.report)(Violation::new(Rule::NetworkListen, "listen", at, message, hint));
-        Errno::EACCES
+    fn deny(&self, denial: impl Into<Denial>) -> Errno {
+        let denial = denial.into();
+        (self.report)(denial.violation());
+        denial.errno()
     }
 }
 
@@ -233,7 +226,7 @@ fn errno(verdict: Verdict) -> Option<Errno> {
 }
 
 /// The socket that a trapped call is made on if it is an IPv4 or IPv6 one, or else how the call goes on.
-fn internet_socket(trap: &Caller) -> Result<OwnedFd, io::Result<Option<Errno>>> {
+fn internet_socket(trap: &Notification) -> Result<OwnedFd, io::Result<Option<Errno>>> {
     match trap.look(|trap| trap.descriptor(trap.args[0] as i32)) {
         Ok(socket) => match socket_domain(&socket) {
             Ok(AddressFamily::INET | AddressFamily::INET6) => Ok(socket),

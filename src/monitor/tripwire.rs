@@ -8,30 +8,31 @@ use std::sync::{Arc, OnceLock};
 
 use nix::errno::Errno;
 
-use super::Scene;
 use super::fuse::{self, REQUEST_ROOM};
 use super::skeleton::Skeleton;
+use super::state::CallState;
+use crate::decide::ListMatcher;
 use crate::view::View;
 
 /// One sandbox's FUSE connection. Dropping it ends every request that is waiting.
 pub struct Tripwire {
     device: OwnedFd,
     skeleton: Skeleton,
-    scene: Arc<OnceLock<Arc<Scene>>>,
+    state: Arc<OnceLock<Arc<CallState>>>,
     request: Vec<u8>,
 }
 
 impl Tripwire {
     /// Serves `view` on a non-blocking `/dev/fuse` descriptor.
-    pub fn new(device: OwnedFd, view: Arc<View>, always_quiet: Arc<super::Habits>) -> Tripwire {
-        let scene = Arc::default();
-        let skeleton = Skeleton { view, habits: always_quiet, scene: Arc::clone(&scene) };
-        Tripwire { device, skeleton, scene, request: vec![0; REQUEST_ROOM] }
+    pub fn new(device: OwnedFd, view: Arc<View>, lists: Arc<ListMatcher>) -> Tripwire {
+        let state = Arc::default();
+        let skeleton = Skeleton { view, lists, state: Arc::clone(&state) };
+        Tripwire { device, skeleton, state, request: vec![0; REQUEST_ROOM] }
     }
 
     /// From now on, what leaves the view is reported.
-    pub fn arm(&self, scene: Arc<Scene>) {
-        self.scene.get_or_init(|| scene);
+    pub(crate) fn report_to(&self, state: Arc<CallState>) {
+        self.state.get_or_init(|| state);
     }
 
     /// Answers one request, if there is one. An error means that the connection is over.

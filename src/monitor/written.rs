@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{FileType, Stat, fstat};
 
-use super::Scene;
-use crate::protocol::{Rule, Violation};
+use super::state::CallState;
+use crate::denial::QuotaDenial;
 use crate::view::Found;
 
 /// How many of the first files opened, and of the latest, are looked at when the call ends. The others are looked at
@@ -26,28 +26,21 @@ struct Opened {
     full_since: Option<(i64, i64)>,
 }
 
-/// The report of a write that reached `resources.maxFileSize`.
-pub fn file_size_violation(path: Option<&Path>, limit: u64) -> Violation {
-    let target = path.map_or("a file".into(), Path::to_string_lossy);
-    let message = format!("Resource limit reached: {target} cannot grow past {limit} bytes");
-    Violation::new(Rule::MaxFileSize, "write", &*target, message, "raise resources.maxFileSize")
-}
-
 impl Written {
     pub fn new(limit: Option<u64>) -> Written {
         Written { limit, first: Vec::new(), latest: VecDeque::new() }
     }
 
-    pub fn opened(&mut self, scene: &Scene, found: &Found, appends: bool) {
+    pub fn opened(&mut self, state: &CallState, found: &Found, appends: bool) {
         let (Some(limit), Some(path)) = (self.limit, found.path()) else { return };
         let full = status(found).filter(|status| status.st_size as u64 >= limit);
         if full.is_some() && appends {
-            return scene.denials.record(file_size_violation(Some(path), limit));
+            return state.denials.report(QuotaDenial::FileSize { path: Some(path.into()), limit });
         }
-        self.keep(scene, Opened { path: path.into(), full_since: full.as_ref().map(changed) });
+        self.keep(state, Opened { path: path.into(), full_since: full.as_ref().map(changed) });
     }
 
-    fn keep(&mut self, scene: &Scene, opened: Opened) {
+    fn keep(&mut self, state: &CallState, opened: Opened) {
         if self.first.len() < KEPT {
             return self.first.push(opened);
         }
@@ -55,12 +48,12 @@ impl Written {
         if self.latest.len() > KEPT
             && let Some(oldest) = self.latest.pop_front()
         {
-            self.check(scene, &oldest);
+            self.check(state, &oldest);
         }
     }
 
     /// A file is about to be deleted, as a program does with output that it could not finish, or renamed `to`.
-    pub fn leaving(&mut self, scene: &Scene, found: &Found, to: Option<&Path>) {
+    pub fn leaving(&mut self, state: &CallState, found: &Found, to: Option<&Path>) {
         let (Some(limit), Some(path), Some(status)) = (self.limit, found.path(), status(found))
         else {
             return;
@@ -72,26 +65,26 @@ impl Written {
                 .chain(&self.latest)
                 .find(is_it)
                 .into_iter()
-                .for_each(|opened| self.check(scene, opened));
+                .for_each(|opened| self.check(state, opened));
         } else if let Some(to) = to {
-            self.keep(scene, Opened { path: to.into(), full_since: None });
+            self.keep(state, Opened { path: to.into(), full_since: None });
         }
     }
 
-    pub fn check_all(&self, scene: &Scene) {
+    pub fn check_all(&self, state: &CallState) {
         let mut all: Vec<&Opened> = self.first.iter().chain(&self.latest).collect();
         all.sort_by_key(|opened| opened.path.as_os_str());
         all.dedup_by_key(|opened| opened.path.as_os_str());
-        all.into_iter().for_each(|opened| self.check(scene, opened));
+        all.into_iter().for_each(|opened| self.check(state, opened));
     }
 
-    fn check(&self, scene: &Scene, opened: &Opened) {
-        let status = status(&scene.resolver(None).resolve(&opened.path, false));
+    fn check(&self, state: &CallState, opened: &Opened) {
+        let status = status(&state.resolver(None).resolve(&opened.path, false));
         let reached = |status: Stat| {
             Some(status.st_size as u64) == self.limit && Some(changed(&status)) != opened.full_since
         };
         if let Some(limit) = self.limit.filter(|_| status.is_some_and(reached)) {
-            scene.denials.record(file_size_violation(Some(&opened.path), limit));
+            state.denials.report(QuotaDenial::FileSize { path: Some(opened.path.clone()), limit });
         }
     }
 }

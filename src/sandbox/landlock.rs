@@ -8,7 +8,7 @@ use landlock::{
 };
 
 use super::error::{Error, Step};
-use super::message::Rights;
+use crate::decide::Rights;
 
 const REMEDY: &str =
     "use Linux 6.1 or later with Landlock turned on: add `landlock` to the kernel's lsm= parameter";

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::error::Error;
 use super::job::{Exit, Work};
-use crate::monitor::Errand;
+use crate::decide::Rights;
+use crate::monitor::Emulation;
 use crate::protocol::Usage;
 use crate::survey::Owner;
 use crate::view::RawPath;
@@ -75,24 +76,11 @@ pub(crate) enum MountKind {
     Link(RawPath),
 }
 
-/// What Landlock allows beneath a mount.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Rights {
-    Nothing,
-    Read,
-    /// Reading and writing what exists.
-    Device,
-    Write,
-    WriteAndDelete,
-    /// Deleting, and the listing that is allowed everywhere.
-    Delete,
-}
-
 /// To init, once the sandbox is built.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToInit {
     Signal(i32),
-    Emulate(Errand),
+    Emulate(Emulation),
 }
 
 /// From a sandbox.

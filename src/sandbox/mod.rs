@@ -16,7 +16,6 @@ mod job;
 pub(crate) mod landlock;
 mod message;
 pub(crate) mod mount;
-pub mod quota;
 pub(crate) mod seccomp;
 mod spawner;
 pub(crate) mod supervisor;
@@ -32,5 +31,5 @@ pub(crate) use supervisor::{Command, Sandbox, Spec};
 
 #[doc(hidden)]
 pub use crate::compat::sandbox::*;
+pub use crate::decide::Access;
 pub use crate::survey::{Caller, Explanation, Folder, HostDir, Owner, Place, explain};
-pub use crate::view::Access;

@@ -10,10 +10,11 @@ use std::time::Duration;
 
 use super::usage::{LEAST, Usage, measure};
 use super::{At, Error, MEMORY, State};
+use crate::denial::QuotaDenial;
 use crate::policy::plan::HOME;
-use crate::protocol::{Rule, Tool, ToolArgs, Violation};
+use crate::protocol::{Tool, ToolArgs, Violation};
 use crate::sandbox::Folder;
-use crate::tools::{Room, session_disk_violation};
+use crate::tools::Room;
 
 const TICK: Duration = Duration::from_millis(50);
 /// How many measurements in a row may fail before the call is stopped. A moment's shortage should not cost it its work.
@@ -63,9 +64,7 @@ impl Quota {
             _ => quota.measure().await?,
         };
         if quota.at_start > quota.ceiling() && quota.can_add {
-            let hint =
-                "clean up with list_files, delete_file and delete_directory, which still run";
-            let violation = Violation { hint: hint.into(), ..session_disk_violation(HOME, limit) };
+            let violation = QuotaDenial::SessionFull { path: HOME.into(), limit }.violation();
             return Err(Error::Refused(violation.into()));
         }
         Ok(quota)
@@ -105,7 +104,8 @@ impl Quota {
             }
             return Ok(None);
         }
-        Ok((self.measure().await? > allowed).then(|| session_disk_violation(HOME, self.limit)))
+        let denial = || QuotaDenial::SessionDisk { path: HOME.into(), limit: self.limit };
+        Ok((self.measure().await? > allowed).then(|| denial().violation()))
     }
 
     fn ceiling(&self) -> u64 {
@@ -146,11 +146,6 @@ pub(super) async fn check_team(
     if usage.bytes + incoming <= limit {
         return Ok(());
     }
-    Err(Error::Refused(Box::new(Violation::new(
-        Rule::MaxSessionDisk,
-        "write",
-        format!("{MEMORY}/team"),
-        format!("Disk quota exceeded: a team's memory may hold {limit} bytes"),
-        "raise resources.maxSessionDisk, or lower memory.teamTtl",
-    ))))
+    let denial = QuotaDenial::TeamMemory { path: Path::new(MEMORY).join("team"), limit };
+    Err(Error::Refused(denial.violation().into()))
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::runtime::Runtime;
-use crate::monitor::Habits;
+use crate::decide::ListMatcher;
 use crate::policy::plan::ProfileLists;
 use crate::sandbox::error::{Error, Step};
 use crate::sync::lock;
@@ -24,7 +24,7 @@ pub(crate) struct Cache {
 struct Kept {
     mount_changes: u64,
     /// The most recently used comes first.
-    profiles: Vec<(Arc<Habits>, Arc<Runtime>)>,
+    profiles: Vec<(Arc<ListMatcher>, Arc<Runtime>)>,
 }
 
 impl Cache {
@@ -38,27 +38,27 @@ impl Cache {
     pub fn refresh(
         &self,
         lists: &Arc<ProfileLists>,
-    ) -> Result<(Arc<Habits>, Arc<Runtime>, u64), Error> {
+    ) -> Result<(Arc<ListMatcher>, Arc<Runtime>, u64), Error> {
         let mut cache = lock(&self.kept);
         if poll(&mut [PollFd::new(&self.mount_table, PollFlags::PRI)], Some(&Timespec::default()))
             != Ok(0)
         {
             *cache = Kept { mount_changes: cache.mount_changes + 1, profiles: Vec::new() };
         }
-        let known = cache.profiles.iter().find(|(habits, _)| habits.lists == *lists).cloned();
+        let known = cache.profiles.iter().find(|(matcher, _)| matcher.lists == *lists).cloned();
         let mount_changes = cache.mount_changes;
         drop(cache);
-        let (habits, runtime) = match known {
-            Some((habits, runtime)) if runtime.is_current(lists) => (habits, runtime),
-            Some((habits, _)) => (habits, Arc::new(Runtime::find(lists)?)),
-            None => (Arc::new(Habits::new(lists.clone())), Arc::new(Runtime::find(lists)?)),
+        let (matcher, runtime) = match known {
+            Some((matcher, runtime)) if runtime.is_current(lists) => (matcher, runtime),
+            Some((matcher, _)) => (matcher, Arc::new(Runtime::find(lists)?)),
+            None => (Arc::new(ListMatcher::new(lists.clone())), Arc::new(Runtime::find(lists)?)),
         };
         let mut cache = lock(&self.kept);
         if cache.mount_changes == mount_changes {
-            cache.profiles.retain(|(habits, _)| habits.lists != *lists);
-            cache.profiles.insert(0, (habits.clone(), runtime.clone()));
+            cache.profiles.retain(|(matcher, _)| matcher.lists != *lists);
+            cache.profiles.insert(0, (matcher.clone(), runtime.clone()));
             cache.profiles.truncate(MAX_PROFILES);
         }
-        Ok((habits, runtime, mount_changes))
+        Ok((matcher, runtime, mount_changes))
     }
 }

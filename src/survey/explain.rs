@@ -4,12 +4,17 @@ use std::path::Path;
 
 use rustix::fs::FileType;
 
+use super::host::trace;
 use super::{Place, Runtime, survey};
+use crate::decide::{Access, Action, Decision, Facts, FileRules, ListMatcher};
+use crate::denial::{Denial, Setting};
 use crate::policy::Plan;
-use crate::policy::plan::{Delete, Layer};
+use crate::policy::paths::beneath;
+use crate::policy::plan::{Layer, PathRule};
 use crate::protocol::Violation;
 use crate::sandbox::Error;
-use crate::view::{Access, Entry, ReadOnly, Refusal, Resolver, Role, normalise};
+use crate::sandbox::error::Step;
+use crate::view::{Entry, Found, ReadOnly, Resolver, Role, View, normalise};
 
 /// What a sandbox would do about one access.
 #[derive(Clone, Debug)]
@@ -23,6 +28,32 @@ pub struct Explanation {
     pub layer: Layer,
 }
 
+/// A call that has made nothing yet and has asked nobody, by a program that no list names.
+struct Supposed<'a> {
+    /// It is taken to exist.
+    path: &'a Path,
+    /// None where nothing else does.
+    host: Option<Resolver<'a>>,
+}
+
+impl Facts for Supposed<'_> {
+    fn existed_before(&self, path: &Path) -> bool {
+        let exists = |host: Resolver| {
+            let found = host.resolve(path, true);
+            matches!(found, Found::Present(..) | Found::Closed(_) | Found::Unknown(_))
+        };
+        path == self.path || self.host.is_some_and(exists)
+    }
+
+    fn program_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn confirmation(&self) -> Option<&Result<(), String>> {
+        None
+    }
+}
+
 /// Decides one access as a sandbox would, from the same view. Needs no privilege.
 pub fn explain(
     plan: &Plan,
@@ -32,39 +63,65 @@ pub fn explain(
 ) -> Result<Explanation, Error> {
     let files = &plan.files;
     let view = survey(files, place, &Runtime::find(&files.lists)?, &Default::default())?.view;
-    let found =
-        Resolver { view: &view, scratch: None, tid: None }.resolve(path, access != Access::Delete);
-    let path = found.path().map_or_else(|| normalise(path), Path::to_owned);
-    let spot = view.locate(&path);
-    let deletes = access == Access::Delete && spot.is_writable_grant();
-    let lists = access == Access::Read && found.kind() == Some(FileType::Directory);
-    let refusal = if lists { view.judge(access, &path) } else { view.judge_file(access, &path) }
-        .or_else(|| (deletes && files.delete == Delete::Deny).then(Refusal::never_delete));
-    let profile = || Layer::Profile(plan.mode.as_str().into());
-    let (key, layer) = match (&refusal, spot.entry()) {
-        (Some(Refusal::Denied(layer)), _) => ("filesystem.deniedPaths", layer.clone()),
-        (Some(Refusal::ReadOnly(ReadOnly::Rule(layer))), _) => {
-            ("filesystem.readOnlyPaths", layer.clone())
-        }
-        (Some(Refusal::ReadOnly(ReadOnly::Git(layer))), _) => {
-            ("filesystem.protectGit", layer.clone())
-        }
-        (Some(Refusal::Outside), _) => ("filesystem.allowedPaths", profile()),
-        _ if deletes => ("filesystem.delete", files.delete_layer.clone()),
-        (_, Some(Entry::Host(_, Role::Grant { writable: true, layer, .. }))) => {
-            ("filesystem.allowedPaths", layer.clone())
-        }
-        (_, Some(Entry::Host(_, Role::Grant { layer, .. }))) => {
-            ("filesystem.readOnlyPaths", layer.clone())
-        }
-        (_, Some(Entry::Host(_, Role::Runtime))) => ("filesystem.runtimePaths", profile()),
-        _ => ("filesystem", Layer::BuiltIn),
+    let host = Resolver { view: &view, scratch: None, tid: None };
+    let found = host.resolve(path, access != Access::Delete);
+    let path = &found.path().map_or_else(|| normalise(path), Path::to_owned);
+    let action = match access {
+        Access::Read if found.kind() == Some(FileType::Directory) => Action::Reach,
+        access => action_for(access),
     };
-    let needs_confirmation = refusal.is_none() && deletes && files.delete == Delete::Confirm;
-    Ok(Explanation {
-        violation: refusal.map(|refusal| view.violation(&refusal, access, &path)),
-        needs_confirmation,
-        key,
-        layer,
-    })
+    Ok(ask(plan, &view, action, &Supposed { path, host: Some(host) }))
+}
+
+/// For a path beneath a grant that this machine lacks, as when a server's policy is reviewed on a laptop: that grant,
+/// and the answer once it exists.
+pub(crate) fn explain_once_made<'a>(
+    plan: &'a Plan,
+    access: Access,
+    path: &Path,
+) -> Result<Option<(&'a Path, Explanation)>, Error> {
+    let (files, path) = (&plan.files, &normalise(path));
+    let holds = |rule: &&PathRule| beneath(path, &rule.path);
+    let missing = |rule: &&PathRule| rule.path.try_exists().is_ok_and(|exists| !exists);
+    let Some(grant) = files.read_only.iter().chain(&files.writable).filter(holds).find(missing)
+    else {
+        return Ok(None);
+    };
+    let mut view = View::default();
+    for rule in files.denied.iter().filter(holds) {
+        view.node(&rule.path).denied.get_or_insert_with(|| rule.layer.clone());
+    }
+    for rule in files.read_only.iter().chain(&files.narrowed).filter(holds) {
+        view.node(&rule.path).read_only.get_or_insert_with(|| ReadOnly::Rule(rule.layer.clone()));
+    }
+    let writable = view.locate(&grant.path).read_only.is_none();
+    let role = Role::Grant { writable, mapped: false, layer: grant.layer.clone() };
+    // Any folder can stand in for it, since nothing is looked up there.
+    let stand_in = trace(Path::new("/")).step("open /")?.source;
+    view.show(&grant.path, stand_in.map(|source| Entry::Host(source, role)));
+    Ok(Some((&grant.path, ask(plan, &view, action_for(access), &Supposed { path, host: None }))))
+}
+
+fn action_for(access: Access) -> Action {
+    match access {
+        Access::Read => Action::Read,
+        Access::Write => Action::Write,
+        Access::Delete => Action::Delete,
+    }
+}
+
+fn ask(plan: &Plan, view: &View, action: Action, facts: &Supposed) -> Explanation {
+    let explained = |Setting { key, layer }: Setting, violation, needs_confirmation| {
+        let layer = layer.cloned().unwrap_or_else(|| Layer::Profile(plan.mode.as_str().into()));
+        Explanation { violation, needs_confirmation, key, layer }
+    };
+    let lists = ListMatcher::new(plan.files.lists.clone());
+    match (FileRules { plan: &plan.files, view, lists: &lists }).decide(action, facts.path, facts) {
+        Decision::Allow(setting) => explained(setting, None, false),
+        Decision::Confirm(setting) => explained(setting, None, true),
+        Decision::Deny(reason) => {
+            let denial = Denial::from(reason.of(action.access().name(), facts.path));
+            explained(denial.setting(), Some(denial.violation()), false)
+        }
+    }
 }

@@ -15,6 +15,7 @@ use super::git_config::pointer;
 use super::host::Trace;
 use super::{Surveyor, descriptor_limit, stalled};
 use crate::absence::{entries, leads_nowhere, unless_absent};
+use crate::decide::git::KEPT;
 use crate::policy::plan::Layer;
 use crate::sandbox::Error;
 use crate::view::{Entry, ReadOnly, Source, open_plainly};
@@ -23,7 +24,6 @@ use crate::view::{Entry, ReadOnly, Source, open_plainly};
 const MAX_FOLDERS: usize = 256;
 /// One call's work. A look is one step, and a guarded path is one for each name below its grant, since each is pinned.
 const MAX_STEPS: usize = 8_192;
-const GUARDED: [&str; 3] = ["hooks", "config", "commondir"];
 pub(super) const REMEDY: &str = "let root read it, or set filesystem.protectGit to false";
 
 /// One call's search for repositories.
@@ -132,7 +132,7 @@ impl Repositories<'_, '_> {
             return self.git_folder(&git, Some(tree));
         }
         if found.is_dir() || found.is_symlink() {
-            for name in GUARDED.into_iter().filter(|_| is_writable) {
+            for name in KEPT.into_iter().filter(|_| is_writable) {
                 self.guard_found(&git.join(name))?;
             }
             return self.guard_settings(&git, &git, Some(tree));
@@ -177,7 +177,7 @@ impl Repositories<'_, '_> {
         for _ in 0..MAX_FOLDERS {
             let Some(folder) = ahead.pop().filter(|_| self.spend(1, git)) else { break };
             if folder == git || self.kind(&folder.join("HEAD"))?.is_some() {
-                GUARDED.iter().try_for_each(|name| self.guard_found(&folder.join(name)))?;
+                KEPT.iter().try_for_each(|name| self.guard_found(&folder.join(name)))?;
                 self.guard_settings(&folder, &folder, tree.filter(|_| folder == git))?;
                 let modules = folder.join("modules");
                 ahead.extend(self.kind(&modules)?.filter(FileType::is_dir).and(Some(modules)));

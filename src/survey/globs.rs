@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 use super::pattern::Pattern;
 use super::walk::{MAX_PATH, Next, walk};
 use super::{MAX_DEPTH, Surveyor, descriptor_limit};
+use crate::denial::{FileDenial, GlobLimit};
 use crate::policy::plan::{Delete, GlobRule};
-use crate::protocol::{Rule, Violation};
 use crate::sandbox::Error;
-use crate::view::{DeleteOnly, Entry, Role};
+use crate::view::{Entry, Role};
 
 /// The most directory entries that one call's globs may visit.
 const MAX_ENTRIES: usize = 500_000;
@@ -26,7 +26,6 @@ const MAX_MATCHES: usize = 1_000;
 const MAX_WAYS: usize = 10_000;
 /// How many matches are kept to choose those from.
 const MAX_KEPT: usize = 10 * MAX_MATCHES;
-const HINT: &str = "grant less, start the glob at a deeper folder, or deny a whole folder";
 
 /// A limit that the globs passed.
 #[derive(Clone)]
@@ -197,12 +196,9 @@ impl<'a> Surveyor<'a> {
         if self.view.nodes().iter().any(|node| is_runtime(&node.entry) && holds_grant(&node.path)) {
             return Err(excess.refusal());
         }
-        let why = format!(
-            "{}, so granted files can only be listed and deleted; delete what is not needed there, {HINT}",
-            excess.words()
-        );
-        self.caution(why.clone());
-        self.view.allow_only_deletes(DeleteOnly { layer: excess.rule.layer.clone(), why });
+        let only = excess.limit().delete_only();
+        self.caution(only.why.clone());
+        self.view.allow_only_deletes(only);
         Ok(())
     }
 }
@@ -257,20 +253,12 @@ impl<'a> Search<'a> {
 }
 
 impl Excess<'_> {
-    fn words(&self) -> String {
-        format!("the globs in filesystem.deniedPaths {}, at {}", self.what, self.at.display())
+    fn limit(self) -> GlobLimit {
+        GlobLimit { what: self.what, at: self.at, layer: self.rule.layer.clone() }
     }
 
-    fn refusal(&self) -> Error {
-        let (target, message) =
-            (self.at.to_string_lossy(), format!("Access denied: {}", self.words()));
-        Error::Refused(Box::new(Violation::new(
-            Rule::FilesystemDenied,
-            "match",
-            &*target,
-            message,
-            HINT,
-        )))
+    fn refusal(self) -> Error {
+        Error::Refused(FileDenial::Globs(self.limit()).violation().into())
     }
 }
 

@@ -25,6 +25,7 @@ use std::path::{Path, PathBuf};
 use rustix::process::{Resource, getrlimit};
 
 pub(crate) use cache::Cache;
+pub(crate) use explain::explain_once_made;
 pub use explain::{Explanation, explain};
 pub use host::{Caller, HostDir, Owner};
 pub use place::{Folder, Place};

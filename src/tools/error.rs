@@ -4,14 +4,13 @@ use std::io;
 
 use nix::errno::Errno;
 
-use super::Reply;
-use crate::protocol::Violation;
+use crate::denial::QuotaDenial;
 
 #[derive(Debug)]
 pub(super) enum Error {
     Failed { errno: Errno, what: String, cause: String },
     Invalid(String),
-    Refused(Box<Violation>),
+    Refused(QuotaDenial),
 }
 
 /// Says what was being done when a system call failed.
@@ -29,18 +28,5 @@ impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
             };
             Error::Failed { errno, what: format!("cannot {verb} {path}"), cause }
         })
-    }
-}
-
-impl From<Error> for Reply {
-    fn from(error: Error) -> Reply {
-        match error {
-            Error::Failed { errno, what, cause } => Reply::Failed {
-                errno: format!("{errno:?}"),
-                message: format!("{errno:?}: {what}: {cause}"),
-            },
-            Error::Invalid(message) => Reply::Invalid(message),
-            Error::Refused(violation) => Reply::Refused(*violation),
-        }
     }
 }

@@ -1,12 +1,11 @@
 //! What the supervisor and a built-in tool say to each other.
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::memory::Memory;
-use crate::protocol::{ErrorCode, Failure, Rule, ToolArgs, Violation};
+use super::quota::Room;
+use crate::protocol::{ErrorCode, Failure, ToolArgs, Violation};
 
 /// The largest page, whatever `maxOutputSize` allows.
 const MAX_PAGE: u64 = 16 << 20;
@@ -26,15 +25,6 @@ pub struct Request {
     pub margin: usize,
     pub memory: Memory,
     pub room: Option<Room>,
-}
-
-/// What is left of a session's disk quota.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Room {
-    pub limit: u64,
-    pub left: u64,
-    /// The mounts that count, as the tool sees them.
-    pub folders: Vec<PathBuf>,
 }
 
 impl Request {
@@ -90,17 +80,4 @@ impl Reply {
             }
         }
     }
-}
-
-/// The violation for a write that takes a session past `limit` bytes.
-pub fn session_disk_violation(target: &str, limit: u64) -> Violation {
-    Violation::new(
-        Rule::MaxSessionDisk,
-        "write",
-        target,
-        format!(
-            "Disk quota exceeded: a session's home, /tmp and private memory may hold {limit} bytes together"
-        ),
-        "delete files there, or raise resources.maxSessionDisk",
-    )
 }

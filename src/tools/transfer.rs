@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 
 use super::error::{Doing, Error};
 use super::locate::{Spot, locate};
+use super::quota::{Room, check_quotas};
 use super::staged::Staged;
+use super::tree;
 use super::view::{LIST, NO_WAIT, View, kind, regular};
 use super::walk::{Step, Walk};
-use super::write::check_quotas;
-use super::{Room, tree};
 use crate::protocol::MoveArgs;
 
 pub(super) fn move_file(args: &MoveArgs, view: View, room: Option<&Room>) -> Result<Value, Error> {

@@ -9,17 +9,16 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use rustix::fs::{self, AtFlags, FallocateFlags, Mode, OFlags, Stat, StatxFlags, XattrFlags};
+use rustix::fs::{self, AtFlags, FallocateFlags, Mode, OFlags, Stat, XattrFlags};
 use rustix::io::Errno;
-use rustix::process::{Resource, getrlimit};
 use serde_json::{Value, json};
 
 use super::error::{Doing, Error};
 use super::locate::{Spot, locate};
+use super::quota::{Room, check_quotas, mount_id};
 use super::staged::Staged;
 use super::view::{NO_WAIT, View, regular};
-use super::{Room, session_disk_violation};
-use crate::protocol::{Encoding, Rule, Violation, WriteArgs};
+use crate::protocol::{Encoding, WriteArgs};
 
 pub(super) fn write_file(
     args: &WriteArgs,
@@ -96,36 +95,6 @@ fn write_directly(args: &WriteArgs, content: &[u8]) -> io::Result<()> {
     flags.set(OFlags::EXCL, args.exclusive);
     let file = File::from(fs::open(&args.path, flags, Mode::from_raw_mode(0o666))?);
     overwrite(&file, &regular(&file)?, content)
-}
-
-/// Refuses a file of `size` bytes before anything is written, so no quota can stop it halfway.
-pub(super) fn check_quotas(
-    spot: &Spot,
-    size: u64,
-    old_size: u64,
-    room: Option<&Room>,
-) -> Result<(), Error> {
-    let target = || spot.path().unwrap_or_else(|_| (&spot.name).into()).display().to_string();
-    if let Some(limit) = getrlimit(Resource::Fsize).current.filter(|limit| size > *limit) {
-        let target = target();
-        let message = format!(
-            "File size limit exceeded: {target} would have {size} bytes, and the limit is {limit}"
-        );
-        let hint = "write less, or raise resources.maxFileSize";
-        let violation = Violation::new(Rule::MaxFileSize, "write", target, message, hint);
-        return Err(Error::Refused(violation.into()));
-    }
-    if let Some(room) = room.filter(|room| size.saturating_sub(old_size) > room.left) {
-        let mount = mount_id(&spot.dir, Path::new(""));
-        if mount.is_some() && room.folders.iter().any(|folder| mount_id(fs::CWD, folder) == mount) {
-            return Err(Error::Refused(session_disk_violation(&target(), room.limit).into()));
-        }
-    }
-    Ok(())
-}
-
-fn mount_id(dir: impl AsFd, path: &Path) -> Option<u64> {
-    fs::statx(dir, path, AtFlags::EMPTY_PATH, StatxFlags::MNT_ID).ok().map(|stat| stat.stx_mnt_id)
 }
 
 /// A rename cannot replace a mount point, and would part a file from its hard links.

@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, fstat, openat2, readlinkat};
 use rustix::io::Errno;
 
-use super::spelling::{beneath, names};
-use super::{Entry, MAX_LINKS, View, climbs, normalise};
+use super::node::Entry;
+use super::spelling::{MAX_LINKS, beneath, climbs, names, normalise};
+use super::tree::View;
 
 /// The end of a path.
 #[derive(Debug)]
@@ -54,6 +55,13 @@ impl Found {
     }
 }
 
+impl View {
+    /// What the host has at `first`, a name in a bare folder. A request cannot choose where the host is asked.
+    pub fn on_host(&self, first: &Path) -> Option<std::fs::Metadata> {
+        if self.locate(first).shown.invented { None } else { first.symlink_metadata().ok() }
+    }
+}
+
 /// Resolves paths in one sandbox.
 #[derive(Clone, Copy)]
 pub struct Resolver<'a> {
@@ -64,11 +72,10 @@ pub struct Resolver<'a> {
     pub tid: Option<u32>,
 }
 
-enum Seen {
+enum Lookup {
     End(Found),
     Link(PathBuf),
-    /// There is a symlink somewhere on the way.
-    Crooked,
+    LinkOnTheWay,
 }
 
 impl Resolver<'_> {
@@ -76,8 +83,8 @@ impl Resolver<'_> {
     pub fn resolve(&self, path: &Path, follow: bool) -> Found {
         if !climbs(path) {
             match self.look(normalise(path), follow) {
-                Seen::End(Found::Elsewhere) | Seen::Link(_) | Seen::Crooked => {}
-                Seen::End(found) => return found,
+                Lookup::End(Found::Elsewhere) | Lookup::Link(_) | Lookup::LinkOnTheWay => {}
+                Lookup::End(found) => return found,
             }
         }
         self.walk(path, follow)
@@ -92,20 +99,24 @@ impl Resolver<'_> {
             let whole =
                 || normalise(&ahead.iter().rev().fold(next.clone(), |path, name| path.join(name)));
             match self.look(next.clone(), follow || !ahead.is_empty()) {
-                Seen::Crooked | Seen::Link(_) if links == MAX_LINKS => return Found::Elsewhere,
-                Seen::End(found @ Found::Unknown(_)) => return found,
-                Seen::End(found) if ahead.is_empty() => return found,
-                Seen::End(Found::Present(..) | Found::Closed(_) | Found::Elsewhere) => here = next,
-                Seen::End(Found::Absent(_)) if ahead.iter().any(|name| name == "..") => {
+                Lookup::LinkOnTheWay | Lookup::Link(_) if links == MAX_LINKS => {
                     return Found::Elsewhere;
                 }
-                Seen::End(Found::Absent(_)) => return Found::Absent(whole()),
-                Seen::End(Found::Hidden { first, .. }) => {
+                Lookup::End(found @ Found::Unknown(_)) => return found,
+                Lookup::End(found) if ahead.is_empty() => return found,
+                Lookup::End(Found::Present(..) | Found::Closed(_) | Found::Elsewhere) => {
+                    here = next
+                }
+                Lookup::End(Found::Absent(_)) if ahead.iter().any(|name| name == "..") => {
+                    return Found::Elsewhere;
+                }
+                Lookup::End(Found::Absent(_)) => return Found::Absent(whole()),
+                Lookup::End(Found::Hidden { first, .. }) => {
                     return Found::Hidden { first, path: whole() };
                 }
                 link => {
                     let target = match link {
-                        Seen::Link(target) => target,
+                        Lookup::Link(target) => target,
                         _ => match self.read_link(&next) {
                             Ok(target) => target,
                             Err(found) => return found,
@@ -120,11 +131,11 @@ impl Resolver<'_> {
     }
 
     /// One lookup of a normalised path, which follows no symlink.
-    fn look(&self, path: PathBuf, follow: bool) -> Seen {
+    fn look(&self, path: PathBuf, follow: bool) -> Lookup {
         let spot = self.view.locate(&path);
         let (Some(mount), false) = (spot.mount, spot.is_skeleton()) else {
             let beyond = names(beneath(&spot.shown.path, &path)).next();
-            return Seen::End(match beyond.map(|name| spot.shown.path.join(name)) {
+            return Lookup::End(match beyond.map(|name| spot.shown.path.join(name)) {
                 Some(first) => Found::Hidden { first, path },
                 None => Found::Present(path, None),
             });
@@ -139,9 +150,9 @@ impl Resolver<'_> {
         let itself = rest.as_os_str().is_empty();
         let opened = match (&mount.entry, self.scratch) {
             (Some(Entry::Link(target)), _) if itself && follow => {
-                return Seen::Link(target.clone());
+                return Lookup::Link(target.clone());
             }
-            (Some(Entry::Link(_)), _) if !itself => return Seen::Crooked,
+            (Some(Entry::Link(_)), _) if !itself => return Lookup::LinkOnTheWay,
             (Some(Entry::Host(source, _)), _) if itself => {
                 source.as_fd().try_clone_to_owned().or(Err(Errno::MFILE))
             }
@@ -156,31 +167,31 @@ impl Resolver<'_> {
                 return self
                     .magic_link(rest)
                     .filter(|_| follow)
-                    .map_or(Seen::End(Found::Elsewhere), Seen::Link);
+                    .map_or(Lookup::End(Found::Elsewhere), Lookup::Link);
             }
-            (Some(Entry::Terminals), _) if !itself => return Seen::End(Found::Elsewhere),
-            _ => return Seen::End(Found::Present(path, None)),
+            (Some(Entry::Terminals), _) if !itself => return Lookup::End(Found::Elsewhere),
+            _ => return Lookup::End(Found::Present(path, None)),
         };
         match opened {
-            Ok(fd) => Seen::End(Found::Present(path, Some(fd))),
-            Err(Errno::LOOP) => Seen::Crooked,
-            Err(Errno::NOENT) => Seen::End(Found::Absent(path)),
-            Err(Errno::ACCESS) => Seen::End(Found::Closed(path)),
-            Err(Errno::NOTDIR | Errno::NAMETOOLONG | Errno::XDEV) => Seen::End(Found::Elsewhere),
-            Err(errno) => Seen::End(Found::Unknown(errno)),
+            Ok(fd) => Lookup::End(Found::Present(path, Some(fd))),
+            Err(Errno::LOOP) => Lookup::LinkOnTheWay,
+            Err(Errno::NOENT) => Lookup::End(Found::Absent(path)),
+            Err(Errno::ACCESS) => Lookup::End(Found::Closed(path)),
+            Err(Errno::NOTDIR | Errno::NAMETOOLONG | Errno::XDEV) => Lookup::End(Found::Elsewhere),
+            Err(errno) => Lookup::End(Found::Unknown(errno)),
         }
     }
 
     /// A symlink's target, or else how the walk ends.
     fn read_link(&self, path: &Path) -> Result<PathBuf, Found> {
         match self.look(path.into(), false) {
-            Seen::End(Found::Present(_, Some(link))) => match readlinkat(link, c"", Vec::new()) {
+            Lookup::End(Found::Present(_, Some(link))) => match readlinkat(link, c"", Vec::new()) {
                 Ok(target) => Ok(OsString::from_vec(target.into_bytes()).into()),
                 // It is no longer a symlink.
                 Err(Errno::NOENT | Errno::INVAL) => Err(Found::Elsewhere),
                 Err(errno) => Err(Found::Unknown(errno)),
             },
-            Seen::End(found @ Found::Unknown(_)) => Err(found),
+            Lookup::End(found @ Found::Unknown(_)) => Err(found),
             _ => Err(Found::Elsewhere),
         }
     }

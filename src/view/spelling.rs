@@ -1,8 +1,11 @@
 //! Absolute paths by their spelling alone. They are read as bytes: `Path`'s own parser shows in the cost of each trap.
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+
+use unicode_normalization::UnicodeNormalization;
 
 /// The kernel's bound on symlinks in one path.
 pub const MAX_LINKS: usize = 40;
@@ -36,6 +39,21 @@ pub fn normalise(path: &Path) -> PathBuf {
 pub(super) fn beneath<'a>(folder: &Path, path: &'a Path) -> &'a Path {
     let rest = &path.as_os_str().as_bytes()[folder.as_os_str().len()..];
     Path::new(OsStr::from_bytes(rest.strip_prefix(b"/").unwrap_or(rest)))
+}
+
+/// The same for all the spellings that differ only in case or in Unicode normal form.
+pub(crate) fn fold(name: &OsStr) -> Cow<'_, OsStr> {
+    let is_plain = |byte: &u8| byte.is_ascii() && !byte.is_ascii_uppercase();
+    if name.as_bytes().iter().all(is_plain) {
+        return name.into();
+    }
+    Cow::Owned(match name.to_str().filter(|text| !text.is_ascii()) {
+        Some(text) => {
+            let upper = text.nfd().flat_map(char::to_uppercase);
+            upper.flat_map(char::to_lowercase).nfc().collect::<String>().into()
+        }
+        None => name.to_ascii_lowercase(),
+    })
 }
 
 #[cfg(test)]

@@ -21,11 +21,11 @@ use super::route::{self, Route, Unroutable};
 use super::state::CallState;
 use super::traffic::Traffic;
 use super::{relay, resolver};
+use crate::denial::NetworkDenial;
 use crate::egress::limits;
 use crate::egress::wire::{Event, Order, Setup, Transport, Verdict};
-use crate::policy::network::{Destination, Host};
+use crate::policy::network::Destination;
 use crate::process::Channel;
-use crate::protocol::{Rule, Violation};
 use crate::sys::readiness;
 
 /// The most traffic that a result can miss when a worker is killed.
@@ -93,7 +93,7 @@ impl CallState {
         };
         let route = match transport {
             Transport::Tcp => route::find(self, to).await,
-            Transport::Udp => Err(Unroutable::Refused(not_tcp(&to))),
+            Transport::Udp => Err(Unroutable::Refused(NetworkDenial::Udp(to.clone()).violation())),
         };
         let route = match route {
             Ok(route) => Arc::new(route),
@@ -122,12 +122,4 @@ impl CallState {
             self.send(Event::Traffic(contact)).await;
         }
     }
-}
-
-fn not_tcp(to: &Destination) -> Violation {
-    let rule =
-        if matches!(to.host, Host::Name(_)) { Rule::NetworkHost } else { Rule::NetworkAddress };
-    let message = format!("Network access denied: {to} cannot be reached over UDP");
-    let hint = "only TCP leaves a sandbox; look names up with the system's resolver";
-    Violation::new(rule, "send", to.to_string(), message, hint)
 }

@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::timeout;
 
+use crate::decide::network::connect;
+use crate::denial::NetworkDenial;
 use crate::egress::dns::Answer;
 use crate::egress::{limits, synthetic};
 use crate::policy::network::{Destination, Host, Name, NetworkPlan};
@@ -101,15 +103,7 @@ impl Names {
             table.entries.iter().filter(|entry| !entry.used && !plan.may_resolve(&entry.name));
         let refusal = |Entry { name, .. }: &Entry| {
             let to = Destination { host: Host::Name(name.clone()), port: 443 };
-            let Violation { rule, message, hint, .. } = plan.decide(&to).violation?;
-            let without_port = |text: String| text.replace(&to.to_string(), name.as_str());
-            Some(Violation::new(
-                rule,
-                "resolve",
-                name.as_str(),
-                without_port(message),
-                without_port(hint),
-            ))
+            Some(NetworkDenial::Resolve(*connect(plan, &to).err()?).violation())
         };
         denied.filter_map(refusal).take(REPORTS).collect()
     }

@@ -16,10 +16,12 @@ use super::dial::{Dialling, dial};
 use super::pump::{self, Broken, Flow};
 use super::route::Route;
 use super::state::CallState;
+use crate::decide::network::connect;
+use crate::denial::NetworkDenial;
 use crate::egress::inspect::{Inspector, Unreadable};
 use crate::egress::{limits, synthetic};
 use crate::policy::network::{Destination, Host, NetworkPlan, WEB_PORTS};
-use crate::protocol::{Rule, Violation, printable};
+use crate::protocol::Violation;
 
 /// The pause after a failed `accept`, as when descriptors have run out.
 const BACK_OFF: Duration = Duration::from_millis(50);
@@ -50,12 +52,10 @@ pub async fn accept(
             continue;
         };
         let Ok(place) = call.connections.clone().try_acquire_owned() else {
-            call.refuse(limits::exceeded(
-                "connect",
-                &route.to,
-                limits::CONNECTIONS,
-                "open connections",
-            ))
+            call.refuse(
+                limits::exceeded("connect", &route.to, limits::CONNECTIONS, "open connections")
+                    .violation(),
+            )
             .await;
             continue;
         };
@@ -148,17 +148,8 @@ async fn inspect(call: &CallState, to: &Destination, flow: &Flow<'_>) -> Result<
 /// Why the server at `to` may not be asked for `asked`.
 fn refuse_host(plan: &NetworkPlan, to: &Destination, asked: &str) -> Option<Violation> {
     let Ok(Destination { host, .. }) = Destination::parse(asked, to.port) else {
-        let message = format!(
-            "Network access denied: {to} was asked for \"{}\", which is no host name",
-            printable(asked)
-        );
-        return Some(Violation::new(
-            Rule::NetworkHost,
-            "connect",
-            to.to_string(),
-            message,
-            "send a valid Host header",
-        ));
+        let denial = NetworkDenial::AskedForNonsense { asked: asked.into(), on: to.clone() };
+        return Some(denial.violation());
     };
     let same = match (&host, &to.host) {
         (Host::Address(address), _) if synthetic::index(*address).is_some() => true,
@@ -168,14 +159,10 @@ fn refuse_host(plan: &NetworkPlan, to: &Destination, asked: &str) -> Option<Viol
     if same {
         return None;
     }
-    let mut violation = plan.decide(&Destination { host, port: to.port }).violation?;
-    violation.message += &format!(" (asked for by SNI or Host header on a connection to {to})");
-    Some(violation)
+    let denial = *connect(plan, &Destination { host, port: to.port }).err()?;
+    Some(NetworkDenial::AskedFor { denial, on: to.clone() }.violation())
 }
 
 fn unreadable(to: &Destination, why: Unreadable) -> Violation {
-    let message =
-        format!("Network access denied: a connection to {to} cannot be checked, because {why}");
-    let hint = "on ports 80 and 443, HTTP and TLS must be well formed so that the host can be read";
-    Violation::new(Rule::NetworkHost, "connect", to.to_string(), message, hint)
+    NetworkDenial::Unreadable { to: to.clone(), why: why.to_string() }.violation()
 }

@@ -64,7 +64,8 @@ async fn index_of(call: &CallState, name: &Name) -> Option<usize> {
     if table.entries.len() == limits::NAMES {
         table.overflows += 1;
         if table.overflows <= REPORTS {
-            call.refuse(limits::exceeded("resolve", name, limits::NAMES, "names")).await;
+            call.refuse(limits::exceeded("resolve", name, limits::NAMES, "names").violation())
+                .await;
         }
         return None;
     }

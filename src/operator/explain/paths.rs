@@ -3,12 +3,10 @@
 use std::path::Path;
 
 use super::{Answer, Stop};
-use crate::policy::paths::{beneath, normalise};
-use crate::policy::plan::{Delete, FilePlan, PathRule};
+use crate::decide::Access;
 use crate::policy::{Ask, Dir, Plan, Route};
 use crate::protocol::{Rule, Tool, ToolCall};
-use crate::sandbox::{self, Access, Explanation, HostDir, Owner, Place};
-use crate::view::{ReadOnly, Refusal};
+use crate::survey::{self, HostDir, Owner, Place};
 
 impl Answer {
     pub(super) fn about_path(
@@ -29,9 +27,9 @@ impl Answer {
             planned => planned,
         }?;
         let path = self.workspace.as_deref().map_or(Path::new("/"), Path::new).join(path);
-        let mut explanation = sandbox::explain(&plan, &place, access, &path)?;
+        let mut explanation = survey::explain(&plan, &place, access, &path)?;
         if explanation.violation.as_ref().is_some_and(|it| it.rule == Rule::FilesystemOutside)
-            && let Some((grant, supposed)) = once_made(&plan.files, access, &normalise(&path))
+            && let Some((grant, supposed)) = survey::explain_once_made(&plan, access, &path)?
         {
             self.notes.push(format!(
                 "{} does not exist; this is the answer once it does",
@@ -83,40 +81,4 @@ pub(in crate::operator) fn plan_call(route: &Route, call: &ToolCall) -> Option<(
 
 fn opened(dir: &HostDir) -> Dir<'_> {
     Dir { path: &dir.path, owner: dir.owner.uid }
-}
-
-/// The answer beneath a grant that this machine lacks, as when a server's policy is reviewed on a laptop.
-fn once_made<'a>(
-    files: &'a FilePlan,
-    access: Access,
-    path: &Path,
-) -> Option<(&'a Path, Explanation)> {
-    let holds = |rule: &&PathRule| beneath(path, &rule.path);
-    let missing = |rule: &&PathRule| rule.path.try_exists().is_ok_and(|exists| !exists);
-    let grant = files.read_only.iter().chain(&files.writable).filter(holds).find(missing)?;
-    let read_only = files.read_only.iter().chain(&files.narrowed).find(holds);
-    let (refusal, key, layer) = match (files.denied.iter().find(holds), read_only) {
-        (Some(rule), _) => {
-            (Some(Refusal::Denied(rule.layer.clone())), "filesystem.deniedPaths", &rule.layer)
-        }
-        (_, Some(rule)) => {
-            let refusal = Refusal::ReadOnly(ReadOnly::Rule(rule.layer.clone()));
-            ((access != Access::Read).then_some(refusal), "filesystem.readOnlyPaths", &rule.layer)
-        }
-        _ if access == Access::Delete => (
-            (files.delete == Delete::Deny).then(Refusal::never_delete),
-            "filesystem.delete",
-            &files.delete_layer,
-        ),
-        _ => (None, "filesystem.allowedPaths", &grant.layer),
-    };
-    let explanation = Explanation {
-        needs_confirmation: refusal.is_none()
-            && access == Access::Delete
-            && files.delete == Delete::Confirm,
-        violation: refusal.map(|refusal| refusal.violation(access.name(), path)),
-        key,
-        layer: layer.clone(),
-    };
-    Some((&grant.path, explanation))
 }

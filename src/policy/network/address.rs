@@ -71,7 +71,7 @@ impl AddressClass {
 }
 
 /// Whether `range` was written for closed addresses, unlike `0.0.0.0/0`, which merely includes some.
-pub(super) fn within_closed_block(range: IpNet) -> bool {
+pub(crate) fn within_closed_block(range: IpNet) -> bool {
     BLOCKS.iter().any(|(block, _)| block.contains(&range))
 }
 

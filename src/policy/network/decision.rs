@@ -12,9 +12,3 @@ pub struct Decision {
     pub key: &'static str,
     pub layer: Layer,
 }
-
-impl Decision {
-    pub(super) fn allowed(key: &'static str, layer: &Layer) -> Decision {
-        Decision { violation: None, key, layer: layer.clone() }
-    }
-}

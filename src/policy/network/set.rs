@@ -11,11 +11,11 @@ use super::{Host, HostEntry, Name, Pattern};
 use crate::policy::layer::Layer;
 
 /// An entry and the layer that wrote it.
-pub(super) type Listed = (HostEntry, Layer);
+pub(crate) type Listed = (HostEntry, Layer);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Vec<Listed>", into = "Vec<Listed>")]
-pub(super) struct HostSet {
+pub(crate) struct HostSet {
     entries: Vec<Listed>,
     /// These three hold positions in `entries`.
     names: HashMap<String, Vec<usize>>,

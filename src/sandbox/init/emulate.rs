@@ -10,19 +10,19 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 
-use crate::monitor::Errand;
+use crate::monitor::Emulation;
 
-pub(crate) fn emulate(call: &Errand) -> io::Result<()> {
+pub(crate) fn emulate(call: &Emulation) -> io::Result<()> {
     match call {
-        Errand::ChmodFolder { path, mode } => {
+        Emulation::ChmodFolder { path, mode } => {
             let folder = open_folder(CWD, &path.to_path(), ResolveFlags::empty())?;
             chmod(format!("/proc/self/fd/{}", folder.as_raw_fd()), Mode::from_raw_mode(*mode))?;
         }
-        Errand::Remove { private, path, folder } => {
+        Emulation::Remove { private, path, folder } => {
             let (parent, name) = locate(&private.to_path(), &path.to_path())?;
             unlinkat(parent, name, if *folder { AtFlags::REMOVEDIR } else { AtFlags::empty() })?;
         }
-        Errand::Rename { private, from, to, flags } => {
+        Emulation::Rename { private, from, to, flags } => {
             let private = private.to_path();
             let (from, to) = (locate(&private, &from.to_path())?, locate(&private, &to.to_path())?);
             renameat_with(from.0, from.1, to.0, to.1, RenameFlags::from_bits_retain(*flags))?;

@@ -19,7 +19,8 @@ use seccompiler::{
 use self::allowlist::ALLOWED;
 use self::dispatch::{by_number, verdict, when_among};
 use super::error::{Error, Step};
-use crate::monitor::{Test, ioctls, trapped_calls};
+use crate::decide::ioctls;
+use crate::monitor::{Test, trapped_calls};
 use crate::sys::notify::install_with_listener;
 
 const REMEDY: &str =

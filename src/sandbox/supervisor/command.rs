@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::decide::{Access, refusal_by_place};
 use crate::policy::Plan;
 use crate::policy::plan::{HOME, USER};
 use crate::progress::Progress;
@@ -11,7 +12,7 @@ use crate::protocol::TerminalSize;
 use crate::sandbox::error::{Error, Step};
 use crate::sandbox::job::Job;
 use crate::sandbox::message::Exec;
-use crate::view::{Access, Resolver, View};
+use crate::view::{Resolver, View};
 
 pub(crate) struct Command {
     pub plan: Arc<Plan>,
@@ -70,19 +71,16 @@ fn start_folder(job: &Job, home: &str) -> PathBuf {
 /// A `cwd` grants nothing: it has to lie in the view.
 fn check_start_folder(cwd: &Path, view: &View) -> Result<(), Error> {
     let found = Resolver { view, scratch: None, tid: None }.resolve(cwd, true);
-    match found
-        .path()
-        .and_then(|path| Some(view.judge(Access::Read, path)?.violation("read", path)))
-    {
-        Some(violation) => Err(Error::Refused(Box::new(violation))),
-        None => Ok(()),
-    }
+    let Some(path) = found.path() else { return Ok(()) };
+    refusal_by_place(view, Access::Read, path)
+        .map_or(Ok(()), |reason| Err(Error::Refused(reason.violation("read", path).into())))
 }
 
 fn environment(job: &Job, view: &View, cwd: &Path) -> BTreeMap<String, String> {
     let mut env = job.plan.env.clone();
     // `git status` refreshes the index when it can, which in a read-only repository would be a needless violation.
-    let read_only = view.locate(cwd).is_granted() && view.judge(Access::Write, cwd).is_some();
+    let read_only =
+        view.locate(cwd).is_granted() && refusal_by_place(view, Access::Write, cwd).is_some();
     let defaults = [("HOME", HOME), ("USER", USER), ("TMPDIR", "/tmp")];
     for (name, value) in
         defaults.into_iter().chain(read_only.then_some(("GIT_OPTIONAL_LOCKS", "0")))

@@ -16,14 +16,13 @@ use super::requests::Requests;
 use super::services::Services;
 use super::spec::Spec;
 use super::stdio::Stdio;
+use crate::decide::replaced;
+use crate::denial::QuotaDenial;
 use crate::monitor::{Tripwire, Watch};
 use crate::process::Channel;
-use crate::protocol::{Rule, Violation};
 use crate::sandbox::error::{DOCTOR, Error, Step};
 use crate::sandbox::message::FromInit;
-use crate::sandbox::quota;
 use crate::sys::notify::Listener;
-use crate::view::{Access, Refusal, View};
 
 /// Past this, init is taken to hang, as on a dead network file system.
 const INIT_TIME: Duration = Duration::from_secs(60);
@@ -69,18 +68,18 @@ pub(super) fn create(
     cgroup.limit(&spec.quotas).map_err(|error| match spec.quotas.memory {
         // v1 refuses a limit below what init has taken already.
         Some(limit) if counters.peak_memory() >= limit => {
-            Error::Refused(Box::new(quota::memory(limit)))
+            Error::Refused(Box::new(QuotaDenial::Memory(limit).violation()))
         }
         _ => error,
     })?;
     let (view, requests) = (spec.view.clone(), requests.clone());
-    let alarm = Arc::new(move |path: &Path| requests.stop(replaced(&view, path)));
+    let alarm = Arc::new(move |path: &Path| requests.stop(replaced(&view, path).violation()));
     let watch = services.watcher.watch(&spec.view, alarm);
     let watch = watch.step_or(
         "watch protected paths",
         "raise fs.inotify.max_user_watches and max_user_instances",
     )?;
-    let mut tripwire = Tripwire::new(fuse, spec.view.clone(), spec.habits.clone());
+    let mut tripwire = Tripwire::new(fuse, spec.view.clone(), spec.matcher.clone());
     let Mounts { config, mut trees, scratch, terminals, ran_as_owner } =
         make_mounts(spec, services)?;
     let (commands, tool_end) = Channel::pair().step("make the tool's channel")?;
@@ -136,19 +135,4 @@ fn await_ready(channel: &Channel, tripwire: &mut Tripwire) -> Result<(OwnedFd, O
             .or(Err("init said something else"))
             .step_or("build the sandbox", DOCTOR),
     }
-}
-
-fn replaced(view: &View, path: &Path) -> Violation {
-    let refusal = view.judge(Access::Write, path).filter(|refusal| *refusal != Refusal::Outside);
-    let rule =
-        refusal.map_or(Rule::FilesystemDenied, |refusal| refusal.violation("replace", path).rule);
-    let target = path.to_string_lossy();
-    let message = format!("Call stopped: the protected path {target} was replaced while it ran");
-    Violation::new(
-        rule,
-        "replace",
-        &*target,
-        message,
-        "call again, and leave that file alone while the call runs",
-    )
 }

@@ -13,15 +13,15 @@ use super::create::Layers;
 use super::requests::Started;
 use super::services::{Services, unreadable};
 use super::spec::Spec;
+use crate::denial::{QuotaDenial, SyscallDenial};
 use crate::monitor::sockets::Sockets;
-use crate::monitor::{Caller, Denials, Monitor, Ruling, Scene, foreign_abi};
+use crate::monitor::{CallState, Denials, Monitor, Notification, Response};
 use crate::policy::plan::Quotas;
 use crate::process::Channel;
 use crate::protocol::{Contact, Usage};
 use crate::sandbox::error::{DOCTOR, Error};
 use crate::sandbox::job::{Event, Exit};
 use crate::sandbox::message::ToInit;
-use crate::sandbox::quota;
 use crate::sys::notify::{Answer, Trap};
 
 /// For how many ticks in a row the sockets' buffers may go uncounted before the call is stopped.
@@ -53,10 +53,10 @@ impl<'a> Enforcer<'a> {
         command: &Started,
     ) -> Self {
         let Started { plan, denials, events, .. } = command;
-        let (view, habits, scratch) =
-            (spec.view.clone(), spec.habits.clone(), layers.scratch.clone());
-        let scene = Arc::new(Scene { view, scratch, habits, denials: denials.clone() });
-        layers.tripwire.arm(scene.clone());
+        let (view, lists, scratch) =
+            (spec.view.clone(), spec.matcher.clone(), layers.scratch.clone());
+        let state = Arc::new(CallState { view, scratch, lists, denials: denials.clone() });
+        layers.tripwire.report_to(state.clone());
         let reporter = denials.clone();
         let report = Arc::new(move |violation| reporter.record(violation));
         let sockets = Sockets::new(
@@ -66,7 +66,7 @@ impl<'a> Enforcer<'a> {
             report,
         );
         Enforcer {
-            monitor: Monitor::new(scene, plan.clone(), sockets, spec.builtin),
+            monitor: Monitor::start(state, plan.clone(), sockets, spec.builtin),
             layers,
             quotas: plan.quotas,
             denials: denials.clone(),
@@ -135,7 +135,7 @@ impl<'a> Enforcer<'a> {
             return;
         };
         match buffers::exceed(&self.layers.counters, self.layers.init.0.as_fd(), limit) {
-            Ok(true) => self.denials.stop(Some(quota::memory(limit))),
+            Ok(true) => self.denials.stop(Some(QuotaDenial::Memory(limit).violation())),
             Ok(false) => self.failed_looks = 0,
             // Looking fails when init has ended, or for want of a descriptor, which the next tick may have.
             Err(_) if self.failed_looks < MAX_FAILED_LOOKS || self.denials.is_stopped() => {
@@ -156,7 +156,7 @@ impl<'a> Enforcer<'a> {
             self.fault.get_or_insert_with(|| "the sandbox's init was killed; call again".into());
         }
         if exit == Some(Exit::Signal(libc::SIGSYS)) {
-            self.denials.record(foreign_abi());
+            self.denials.report(SyscallDenial::ForeignAbi);
         }
         let (hosts, counters) = (self.monitor.finish(), &self.layers.counters);
         let cpu_ms =
@@ -167,24 +167,24 @@ impl<'a> Enforcer<'a> {
 
     fn handle(&mut self, id: u64, trap: Trap, init: &Channel) {
         let is_waiting = || self.layers.listener.is_waiting(id);
-        let caller = Caller::new(trap, &is_waiting);
-        let ruling = self.monitor.rule_on(&caller);
-        if let Some(errno) = caller.unreadable() {
+        let notification = Notification::new(trap, &is_waiting);
+        let response = self.monitor.respond(&notification);
+        if let Some(errno) = notification.unreadable() {
             self.fault.get_or_insert_with(|| unreadable(errno).to_string());
             self.denials.stop(None);
         }
-        match ruling {
+        match response {
             // The thread is about to be killed, and must not run on until then.
             _ if self.denials.is_stopped() => {}
-            Ruling::Answer(answer) => self.layers.listener.answer(id, answer),
+            Response::Answer(answer) => self.layers.listener.answer(id, answer),
             // These may rest on a later look at the thread than the one that was checked.
             _ if !is_waiting() => {}
-            Ruling::Errand(call) => {
+            Response::Emulate(call) => {
                 self.emulating = Some(id);
                 // If init is gone, the loop is about to notice.
                 let _ = init.send(&ToInit::Emulate(call), &[]);
             }
-            Ruling::Confirm(path) => {
+            Response::Confirm(path) => {
                 if self.waiting.is_none() && self.events.send(Event::ConfirmDelete(path)).is_err() {
                     self.denials.stop(None);
                 }
@@ -213,7 +213,10 @@ impl<'a> Enforcer<'a> {
         if let Some(limit) = quotas.processes {
             let refused = counters.refused_forks();
             if refused > self.forks_reported && counters.has_reached_processes(limit) {
-                self.denials.record(quota::processes(limit, refused - self.forks_reported));
+                self.denials.report(QuotaDenial::Processes {
+                    limit,
+                    refused: refused - self.forks_reported,
+                });
                 self.forks_reported = refused;
             }
         }

@@ -7,12 +7,11 @@ use std::time::{Duration, Instant};
 use super::enforce::Enforcer;
 use super::poll::poll_for;
 use super::requests::{Request, Requests, Started};
-use crate::monitor::file_size_violation;
+use crate::denial::QuotaDenial;
 use crate::process::Channel;
 use crate::protocol::{Rule, Usage};
 use crate::sandbox::job::{Event, Exit, Outcome};
 use crate::sandbox::message::{FromInit, ToInit};
-use crate::sandbox::quota;
 
 /// How often the cgroup's counters are read.
 const TICK: Duration = Duration::from_millis(100);
@@ -109,7 +108,7 @@ impl Execution<'_> {
         let limit = self.command.plan.quotas.time?;
         let left = limit.saturating_sub((now - self.since).saturating_sub(excused));
         if left.is_zero() {
-            self.command.denials.stop(Some(quota::time(limit)));
+            self.command.denials.stop(Some(QuotaDenial::Time(limit).violation()));
         }
         Some(left).filter(|left| !left.is_zero())
     }
@@ -128,7 +127,7 @@ impl Execution<'_> {
         if let Some(limit) = self.command.plan.quotas.file_size.filter(|_| too_large) {
             if (by_signal || !confined) && violations.iter().all(|it| it.rule != Rule::MaxFileSize)
             {
-                violations.push(file_size_violation(None, limit));
+                violations.push(QuotaDenial::FileSize { path: None, limit }.violation());
             }
             stopped_by = stopped_by
                 .or_else(|| violations.iter().rfind(|it| it.rule == Rule::MaxFileSize).cloned());

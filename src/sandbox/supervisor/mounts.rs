@@ -10,9 +10,10 @@ use rustix::mount::MountAttrFlags;
 use super::idmap;
 use super::services::Services;
 use super::spec::Spec;
+use crate::decide::{is_writable_mount, mount_rights};
 use crate::monitor::cover_path;
 use crate::sandbox::error::{Error, Step};
-use crate::sandbox::message::{Config, Mount, MountKind, Rights};
+use crate::sandbox::message::{Config, Mount, MountKind};
 use crate::sandbox::mount::{HARMLESS, NAMESPACE_REMEDY, copy_tree, new_mount};
 use crate::survey::{Owner, SYSTEM_FILES};
 use crate::sys::mount::restrict_tree;
@@ -127,12 +128,12 @@ fn host_tree(
         .map_err(|error| Error::unseen(format_args!("mount {path}"), error, NAMESPACE_REMEDY))
         .map_err(Failure::Other)?;
     let agent = Owner { uid: spec.uid, gid: spec.uid };
-    let (writable, disk) = match *role {
-        Role::Runtime => (false, None),
-        // As for any user, so that `touch /dev/null` works. The tool owns none of them.
-        Role::Device => (true, None),
-        Role::Grant { writable, mapped, .. } => (writable, mapped.then_some(spec.owner)),
-        Role::Folder { writable } => (writable, (source.uid == spec.uid).then_some(agent)),
+    // A device's mount is writable as for any user, so that `touch /dev/null` works. The tool owns none of them.
+    let writable = is_writable_mount(&spec.view, node);
+    let disk = match *role {
+        Role::Runtime | Role::Device => None,
+        Role::Grant { mapped, .. } => mapped.then_some(spec.owner),
+        Role::Folder { .. } => (source.uid == spec.uid).then_some(agent),
     };
     let mut flags =
         if *role == Role::Device { MountAttrFlags::MOUNT_ATTR_NOSUID } else { HARMLESS };
@@ -165,35 +166,16 @@ fn mount_of(id: NodeId, node: &Node, spec: &Spec) -> Option<Mount> {
     let around = view.locate(&view[node.parent].path);
     let create =
         around.is_private() && !matches!(node.entry, Some(Entry::Host(_, Role::Folder { .. })));
-    let writable = |deletes| if deletes { Rights::WriteAndDelete } else { Rights::Write };
-    // Landlock's rights reach through mounts, so a right to delete in `/tmp` would hold in a grant beneath it.
-    let private = writable(spec.may_delete || !view.holds_writable_grant(node));
-    let (kind, rights) = match node.entry.as_ref()? {
-        Entry::Link(target) if create => {
-            (MountKind::Link(target.as_path().into()), Rights::Nothing)
-        }
+    let kind = match node.entry.as_ref()? {
+        Entry::Link(target) if create => MountKind::Link(target.as_path().into()),
         Entry::Link(_) => return None,
-        Entry::Host(source, _) if !source.is_open() => (MountKind::Itself, Rights::Read),
-        Entry::Host(_, Role::Grant { writable: true, .. }) => {
-            (MountKind::Tree, writable(spec.may_delete))
-        }
-        Entry::Host(_, Role::Folder { writable: true }) => (MountKind::Tree, private),
-        Entry::Host(_, Role::Device) | Entry::Terminals => (MountKind::Tree, Rights::Device),
-        Entry::Host(..) => (MountKind::Tree, Rights::Read),
-        Entry::Scratch(name) => {
-            (MountKind::Scratch { name: (*name).into(), writable: true }, private)
-        }
-        Entry::MadeUp { name, .. } => {
-            (MountKind::Scratch { name: (*name).into(), writable: false }, Rights::Read)
-        }
-        Entry::Proc => (MountKind::Proc, Rights::Device),
-        Entry::Skeleton => (MountKind::Tripwire(node.path.as_path().into()), Rights::Nothing),
-        Entry::Cover(_) => (MountKind::Tripwire(cover_path(id).as_path().into()), Rights::Nothing),
-    };
-    let rights = match rights {
-        _ if !view.is_delete_only(node) => rights,
-        Rights::WriteAndDelete => Rights::Delete,
-        _ => Rights::Nothing,
+        Entry::Host(source, _) if !source.is_open() => MountKind::Itself,
+        Entry::Host(..) | Entry::Terminals => MountKind::Tree,
+        Entry::Scratch(name) => MountKind::Scratch { name: (*name).into(), writable: true },
+        Entry::MadeUp { name, .. } => MountKind::Scratch { name: (*name).into(), writable: false },
+        Entry::Proc => MountKind::Proc,
+        Entry::Skeleton => MountKind::Tripwire(node.path.as_path().into()),
+        Entry::Cover(_) => MountKind::Tripwire(cover_path(id).as_path().into()),
     };
     let others = if node.is_writable_grant() { view.nodes() } else { &[] };
     let pinned = others.iter().rev().filter(|other| other.pinned);
@@ -202,7 +184,7 @@ fn mount_of(id: NodeId, node: &Node, spec: &Spec) -> Option<Mount> {
     Some(Mount {
         target: node.path.as_path().into(),
         kind,
-        rights,
+        rights: mount_rights(view, node, spec.may_delete),
         folder: node.is_folder(),
         create,
         pins,

@@ -53,7 +53,7 @@ impl Sandboxes {
         progress: &Progress,
     ) -> Result<(Arc<Spec>, Command), Error> {
         progress.step_at(Path::new("filesystem.runtimePaths")).step("look at the host")?;
-        let (habits, runtime, mount_changes) = self.host.refresh(&job.plan.files.lists)?;
+        let (matcher, runtime, mount_changes) = self.host.refresh(&job.plan.files.lists)?;
         let survey = survey(&job.plan.files, &job.place, &runtime, progress)?;
         let command = Command::confined(job, &survey.view, survey.warnings, progress)?;
         let Quotas { memory, file_size, processes, cpu_millis, .. } = job.plan.quotas;
@@ -65,7 +65,7 @@ impl Sandboxes {
             builtin: job.work == Work::Builtin,
             mount_changes,
             view: survey.view.into(),
-            habits,
+            matcher,
         };
         Ok((spec.into(), command))
     }

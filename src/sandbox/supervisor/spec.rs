@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::monitor::Habits;
+use crate::decide::ListMatcher;
 use crate::policy::plan::Quotas;
 use crate::survey::Owner;
 use crate::view::View;
@@ -17,7 +17,7 @@ pub(crate) struct Spec {
     /// How often the host's mounts had changed. A grant is a copy of the mounts beneath it.
     pub mount_changes: u64,
     pub view: Arc<View>,
-    pub habits: Arc<Habits>,
+    pub matcher: Arc<ListMatcher>,
 }
 
 impl PartialEq for Spec {
@@ -26,7 +26,7 @@ impl PartialEq for Spec {
             (spec.uid, spec.owner, spec.quotas, spec.may_delete, spec.builtin, spec.mount_changes)
         };
         plain(self) == plain(other)
-            && Arc::ptr_eq(&self.habits, &other.habits)
+            && Arc::ptr_eq(&self.matcher, &other.matcher)
             && (Arc::ptr_eq(&self.view, &other.view) || self.view == other.view)
     }
 }

@@ -11,9 +11,10 @@ use super::context::Call;
 use super::output::Outputs;
 use super::record::Record;
 use super::stdin::Stdin;
+use crate::denial::QuotaDenial;
 use crate::egress::limits::DRAIN;
 use crate::protocol::{Reply, Violation};
-use crate::sandbox::{Control, Event, Outcome, quota};
+use crate::sandbox::{Control, Event, Outcome};
 use crate::state::Lease;
 use crate::supervisor::input::resize;
 use crate::supervisor::outbox::STREAM_BACKLOG;
@@ -119,7 +120,7 @@ async fn follow(
                 event = events.recv() => event,
                 () = at(late), if killed.is_none() => {
                     if !control.has_exited() {
-                        control.stop(limit.map(quota::time));
+                        control.stop(limit.map(|limit| QuotaDenial::Time(limit).violation()));
                     }
                     killed = Some(Instant::now());
                     continue;

@@ -11,9 +11,10 @@ use super::prepare::Prepared;
 use super::record::Record;
 use super::stdin::Stdin;
 use super::stream::Streamer;
+use crate::denial::QuotaDenial;
 use crate::policy::Plan;
 use crate::protocol::{SandboxInfo, Violation};
-use crate::sandbox::{Command, Job, Outcome, Running, Sandbox, Spec, Work, quota};
+use crate::sandbox::{Command, Job, Outcome, Running, Sandbox, Spec, Work};
 use crate::supervisor::queue::Slot;
 use crate::supervisor::refusal::Refusal;
 use crate::supervisor::registry::Inbox;
@@ -65,7 +66,7 @@ pub async fn exec(
     let started = Instant::now();
 
     let unwatched = |error| Refusal::unavailable(format!("cannot watch the tool: {error}"));
-    let (limit, hint) = output_limit(call, &plan, builtin);
+    let (limit, too_much) = output_limit(call, &plan, builtin);
     let sink = match call.request.stream && !builtin {
         true => Sink::Stream(Box::new(Streamer::new(record))),
         false => Sink::Keep(Default::default()),
@@ -74,7 +75,7 @@ pub async fn exec(
         stdin: Stdin::new(stdin, terminal.is_some()).map_err(unwatched)?,
         first_input,
         outputs: Outputs::new(stdout, stderr, sink, limit).map_err(unwatched)?,
-        too_much_output: quota::output(limit, hint),
+        too_much_output: too_much(limit).violation(),
         events,
         control,
         time_limit: plan.quotas.time,
@@ -135,12 +136,12 @@ async fn start(
     Ok((sandbox, running))
 }
 
-/// The limit, and what would let more through.
-fn output_limit(call: &Call, plan: &Plan, builtin: bool) -> (u64, &'static str) {
+/// The limit, and the denial of passing it.
+fn output_limit(call: &Call, plan: &Plan, builtin: bool) -> (u64, fn(u64) -> QuotaDenial) {
     match plan.quotas.output {
-        _ if builtin => (tools::Request::MAX_REPLY as u64, "ask for less with `limit`"),
-        Some(limit) => (limit, "print less, write to a file, or raise resources.maxOutputSize"),
-        None if call.request.stream => (u64::MAX, ""),
-        None => (MAX_KEPT, "a result holds no more than this; make the call with stream: true"),
+        _ if builtin => (tools::Request::MAX_REPLY as u64, QuotaDenial::ReplySize),
+        Some(limit) => (limit, QuotaDenial::Output),
+        None if call.request.stream => (u64::MAX, QuotaDenial::Output),
+        None => (MAX_KEPT, QuotaDenial::ResultSize),
     }
 }

@@ -2,6 +2,7 @@
 
 use super::context::Call;
 use super::exec::Ended;
+use crate::denial::QuotaDenial;
 use crate::policy::Route;
 use crate::policy::plan::{OnViolation, Quotas};
 use crate::protocol::{CommandOutput, ErrorCode, Failure, Output, Rule, ToolResult, Violation};
@@ -127,9 +128,7 @@ fn name_requested_limits(violations: &mut [Violation], used: &Quotas, allowed: &
             _ => false,
         };
         if lowered {
-            let rule = violation.rule;
-            violation.hint =
-                format!("raise {rule} in the request, which set it below the policy's");
+            violation.hint = QuotaDenial::hint_for_request(violation.rule);
         }
     }
 }

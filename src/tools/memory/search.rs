@@ -10,8 +10,8 @@ use std::path::Path;
 use rustix::fs::{self, FileType, Mode, OFlags};
 use serde_json::{Value, json};
 
+use super::entry::{ENTRIES, Entry, FORMAT, Holds, Memory, Metadata, Shelf, timestamp};
 use super::query::Query;
-use super::{ENTRIES, Entry, FORMAT, Holds, Memory, Metadata, Shelf, timestamp};
 use crate::tools::error::{Doing, Error};
 use crate::tools::page::{json_len, prefix};
 use crate::tools::view::{LIST, NO_WAIT, kind, regular};

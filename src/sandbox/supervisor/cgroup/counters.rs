@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::folders::{Folders, REMEDY, number};
+use crate::denial::QuotaDenial;
 use crate::sandbox::error::{Error, Step};
-use crate::sandbox::quota;
 
 /// How far below its limit a v1 group can be when an allocation fails there.
 const LAST_ALLOCATION: u64 = 1 << 20;
@@ -49,7 +49,7 @@ impl Counters {
             false => self.peak_memory() + LAST_ALLOCATION >= limit,
         };
         Some(match limit.filter(is_cause) {
-            Some(limit) => Error::Refused(Box::new(quota::memory(limit))),
+            Some(limit) => Error::Refused(Box::new(QuotaDenial::Memory(limit).violation())),
             None => Error::unavailable(
                 "keep the call running",
                 "the machine, or Paddock's own service or container, ran out of memory",

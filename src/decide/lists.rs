@@ -7,41 +7,40 @@ use std::sync::{Arc, OnceLock};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::thread::program_names;
 use crate::policy::plan::{ProfileLists, split_quiet_entry};
 
 /// Matchers for one set of [`ProfileLists`].
-pub struct Habits {
+pub struct ListMatcher {
     pub lists: Arc<ProfileLists>,
-    quiet: Vec<Probe>,
+    quiet: Vec<QuietEntry>,
     build_caches: Vec<Pattern>,
     replacing_programs: Vec<Pattern>,
 }
 
 /// An entry of the quiet list.
-struct Probe {
+struct QuietEntry {
     glob: Pattern,
     /// Empty for any program.
     programs: Vec<Pattern>,
     writes: bool,
 }
 
-impl Probe {
-    fn new(entry: &str) -> Probe {
+impl QuietEntry {
+    fn new(entry: &str) -> QuietEntry {
         let (words, glob) = split_quiet_entry(entry);
         let (marks, programs): (Vec<_>, Vec<_>) =
             words.into_iter().partition(|word| *word == "@write");
         let programs = programs.into_iter().map(Pattern::new).collect();
-        Probe { glob: Pattern::new(glob), programs, writes: !marks.is_empty() }
+        QuietEntry { glob: Pattern::new(glob), programs, writes: !marks.is_empty() }
     }
 }
 
-impl Habits {
+impl ListMatcher {
     /// Compiles nothing yet.
-    pub fn new(lists: Arc<ProfileLists>) -> Habits {
+    pub fn new(lists: Arc<ProfileLists>) -> ListMatcher {
         let patterns = |globs: &[String]| globs.iter().map(|glob| Pattern::new(glob)).collect();
-        Habits {
-            quiet: lists.quiet.iter().map(|entry| Probe::new(entry)).collect(),
+        ListMatcher {
+            quiet: lists.quiet.iter().map(|entry| QuietEntry::new(entry)).collect(),
             build_caches: patterns(&lists.build_caches),
             replacing_programs: patterns(&lists.replacing_programs),
             lists,
@@ -49,23 +48,23 @@ impl Habits {
     }
 
     /// Whether the quiet list names a path, for every program and to the letter.
-    pub(super) fn is_always_quiet(&self, path: &Path) -> bool {
+    pub(crate) fn is_always_quiet(&self, path: &Path) -> bool {
         self.lists.quiet.iter().any(|entry| path.as_os_str() == entry.as_str())
     }
 
-    /// Whether a refused access is a probe that the thread's program does well without.
+    /// Whether a refused access is a probe that the program does well without.
     /// A glob with no slash is matched against the name of `hidden`, where the path left the view.
-    pub(super) fn is_quiet(
+    pub(crate) fn is_quiet(
         &self,
         writes: bool,
         path: &Path,
         hidden: Option<&Path>,
-        tid: u32,
+        program_names: impl FnOnce() -> Vec<String>,
     ) -> bool {
-        let names = LazyCell::new(|| program_names(tid));
+        let names = LazyCell::new(program_names);
         let name = hidden.and_then(Path::file_name).map(Path::new);
-        self.quiet.iter().filter(|probe| probe.writes || !writes).any(
-            |Probe { glob, programs, .. }| {
+        self.quiet.iter().filter(|entry| entry.writes || !writes).any(
+            |QuietEntry { glob, programs, .. }| {
                 let subject = if glob.text.starts_with(['/', '*']) && glob.text.contains('/') {
                     Some(path)
                 } else {
@@ -85,9 +84,9 @@ impl Habits {
         any_matches(&self.build_caches, relative.iter())
     }
 
-    /// Whether the thread belongs to a program that replaces files as its job.
-    pub(super) fn is_replacing_program(&self, tid: u32) -> bool {
-        any_matches(&self.replacing_programs, program_names(tid).iter())
+    /// Whether a program that goes by these names replaces files as its job.
+    pub(super) fn is_replacing_program(&self, names: &[String]) -> bool {
+        any_matches(&self.replacing_programs, names.iter())
     }
 }
 

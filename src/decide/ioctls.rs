@@ -4,15 +4,12 @@
 //! one, and allocate past any limit. So only what is listed here reaches the kernel, and that is decided on the
 //! request's number alone.
 
-use nix::errno::Errno;
-use rustix::fs::{FileType, fstatfs};
+use std::path::Path;
 
-use super::caller::Caller;
-use super::calls::Name;
-use super::{Monitor, Ruling};
-use crate::protocol::{Rule, Violation};
-use crate::sys::notify::Answer;
-use crate::view::Found;
+use nix::errno::Errno;
+
+use super::syscalls::Refusal;
+use crate::denial::SyscallDenial;
 
 const NONE: u32 = 0;
 const WRITE: u32 = 1;
@@ -77,56 +74,35 @@ const FILE_SYSTEMS: &[(u8, &str, &[u32])] = &[
     (b'l', "UDF", &[0x1501_3346]),
 ];
 
-const OUTSIDE: &str =
-    "no policy allows it; copy files with cp --reflink, or do this outside the sandbox";
-
-/// What a refused request is for, and what to do instead. None if it is for a device or another file system, so that
-/// it would have failed anyway, as many a program's probe does.
-fn purpose(family: u8, number: u8, file: &Found) -> Option<(&'static str, &'static str)> {
-    if matches!((family, number), (b'X', 40..=43 | 57)) {
-        return Some(("preallocation", "no policy allows it; use fallocate"));
-    }
-    let (Found::Present(_, Some(fd)), Some(FileType::RegularFile | FileType::Directory)) =
-        (file, file.kind())
-    else {
-        return None;
-    };
-    // Many file systems share these. `FS_IOC_FSSETXATTR` picks a file's quota, and how much a write allocates.
-    if matches!((family, number), (b'X', 32) | (b'f' | b'v', _)) {
-        return Some(("file system", OUTSIDE));
-    }
-    let kind = fstatfs(fd).ok()?.f_type as u32;
-    let owner = FILE_SYSTEMS.iter().find(|it| it.0 == family && it.2.contains(&kind))?;
-    Some((owner.1, OUTSIDE))
+pub(crate) fn is_allowed(request: u32) -> bool {
+    let [.., family, _] = request.to_be_bytes();
+    let is_listed = ALLOWED_FAMILIES.contains(&family)
+        || ALLOWED_REQUESTS.iter().chain(QUESTIONS).any(|&allowed| allowed == request);
+    is_listed && injection(request).is_none()
 }
 
-impl Monitor {
-    pub(super) fn rule_on_ioctl(&self, trap: &Caller) -> Ruling {
-        let request = trap.args[1] as u32;
-        let [.., family, number] = request.to_be_bytes();
-        let refuse = |name: &str, message: String, hint: &str| {
-            let (target, message) = (format!("ioctl({name})"), format!("Access denied: {message}"));
-            self.scene.denials.record(Violation::new(Rule::Syscall, "call", target, message, hint));
-            Ruling::Answer(Answer::Fail(Errno::EPERM))
-        };
-        if let Some((_, name)) = INJECTION.iter().find(|it| it.0 == request) {
-            let hint = "tools cannot put input into a terminal, whatever the policy";
-            return refuse(name, format!("the system call ioctl({name}) is not allowed"), hint);
+/// The denial of a request that puts input into a terminal.
+pub(crate) fn injection(request: u32) -> Option<SyscallDenial> {
+    INJECTION.iter().find(|it| it.0 == request).map(|it| SyscallDenial::TerminalInput(it.1))
+}
+
+/// Refuses any other request that is not allowed. `file_system` is `statfs`'s type, if it is made on a regular file or
+/// a folder. One for a device or another file system would have failed anyway, as many a program's probe does.
+pub(crate) fn refusal(request: u32, path: Option<&Path>, file_system: Option<u32>) -> Refusal {
+    let [.., family, number] = request.to_be_bytes();
+    let path = path.map(Into::into);
+    let owner = match (family, number, file_system) {
+        (b'X', 40..=43 | 57, _) => {
+            return Refusal::Denied(SyscallDenial::Preallocation { request, path }.into());
         }
-        if ALLOWED_FAMILIES.contains(&family)
-            || ALLOWED_REQUESTS.iter().chain(QUESTIONS).any(|&allowed| allowed == request)
-        {
-            return Ruling::Answer(Answer::Continue);
+        (.., None) => None,
+        // Many file systems share these. `FS_IOC_FSSETXATTR` picks a file's quota, and how much a write allocates.
+        (b'X', 32, _) | (b'f' | b'v', ..) => Some("file system"),
+        (.., Some(kind)) => {
+            FILE_SYSTEMS.iter().find(|it| it.0 == family && it.2.contains(&kind)).map(|it| it.1)
         }
-        let file = match self.find(trap, Name::Descriptor(trap.args[0] as i32)) {
-            Ok(file) => file,
-            Err(failure) => return failure,
-        };
-        let Some((what, hint)) = purpose(family, number, &file) else {
-            return Ruling::Answer(Answer::Fail(Errno::ENOTTY));
-        };
-        let name = format!("{request:#010x}");
-        let on = file.path().map_or("a file".into(), |path| path.to_string_lossy());
-        refuse(&name, format!("the {what} ioctl {name} on {on} is not allowed"), hint)
-    }
+    };
+    owner.map_or(Refusal::Unsupported(Errno::ENOTTY), |owner| {
+        Refusal::Denied(SyscallDenial::Ioctl { request, owner, path }.into())
+    })
 }

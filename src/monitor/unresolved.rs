@@ -1,4 +1,4 @@
-//! `delete: "confirm"` for a path that cannot be placed in the view: one that lies deeper than the kernel will spell
+//! `delete: "confirm"` for a path that cannot be resolved in the view: one that lies deeper than the kernel will spell
 //! out, or that leads through another process's `/proc` links. Unless it is known to lose nothing, the delete asks.
 
 use std::io;
@@ -7,17 +7,18 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags, StatxFlags, open, openat2, statx};
 use rustix::io::Errno;
 
-use super::caller::Caller;
 use super::calls::Name;
-use super::files::Check;
-use super::thread::{Base, Spelling, spelling};
-use super::{Monitor, Ruling};
+use super::guard::FileGuard;
+use super::notification::Notification;
+use super::paths::{Base, PathArgument, path_argument};
+use super::response::{Check, Response};
+use crate::decide::{Access, Decision};
 use crate::policy::plan::Delete;
-use crate::sys::notify::{Answer, Trap};
+use crate::sys::notify::Trap;
 use crate::view::{Found, normalise};
 
-impl Monitor {
-    pub(super) fn remove_unplaced(&self, trap: &Caller, name: Name, found: &Found) -> Check {
+impl FileGuard {
+    pub fn remove_unresolved(&self, trap: &Notification, name: Name, found: &Found) -> Check {
         if self.plan.files.delete != Delete::Confirm || !matches!(found, Found::Elsewhere) {
             return Ok(());
         }
@@ -25,9 +26,9 @@ impl Monitor {
     }
 
     /// Only putting one older file over another is a delete.
-    pub(super) fn rename_unplaced(
+    pub fn rename_unresolved(
         &self,
-        trap: &Caller,
+        trap: &Notification,
         [from, to]: [(Name, &Found); 2],
         flags: u32,
     ) -> Check {
@@ -43,31 +44,33 @@ impl Monitor {
         }
     }
 
-    fn ask(&self, trap: &Caller, path: &Path) -> Check {
-        if self.scene.habits.is_replacing_program(trap.tid) {
-            return Ok(());
+    fn ask(&self, trap: &Notification, path: &Path) -> Check {
+        match self.rules().decide_unresolved_delete(&self.facts(trap, &Found::Elsewhere)) {
+            Decision::Allow(_) => Ok(()),
+            Decision::Confirm(_) => Err(Response::Confirm(path.into())),
+            Decision::Deny(reason) => Err(self.refuse(trap, Access::Delete, path, reason)),
         }
-        self.confirm(trap, path)
     }
 
     /// The best name there is for what `name` leads to, if that may be a grant's file from before the call.
     fn older_file(
         &self,
-        trap: &Caller,
+        trap: &Notification,
         name: Name,
         found: &Found,
-    ) -> Result<Option<PathBuf>, Ruling> {
+    ) -> Result<Option<PathBuf>, Response> {
         if let Some(path) = found.path() {
-            let granted = self.scene.view.locate(path).is_writable_grant();
-            return Ok((granted && self.existed_before(found)).then(|| path.into()));
+            let granted = self.state.view.locate(path).is_writable_grant();
+            return Ok((granted && self.created.existed_before(found)).then(|| path.into()));
         }
-        trap.look(|trap| self.older_unplaced_file(trap, name))
-            .map_err(|errno| Ruling::Answer(Answer::Fail(errno)))
+        trap.look(|trap| self.older_unresolved_file(trap, name)).map_err(Response::fail)
     }
 
-    fn older_unplaced_file(&self, trap: &Trap, name: Name) -> io::Result<Option<PathBuf>> {
-        let Some(Spelling { link, path, .. }) = spelling(trap, name)? else { return Ok(None) };
-        let whole = match Base::read(link.as_deref(), self.scene.resolver(None))? {
+    fn older_unresolved_file(&self, trap: &Trap, name: Name) -> io::Result<Option<PathBuf>> {
+        let Some(PathArgument { link, path, .. }) = path_argument(trap, name)? else {
+            return Ok(None);
+        };
+        let whole = match Base::read(link.as_deref(), self.state.resolver(None))? {
             Base::Nowhere => return Ok(None),
             Base::TooDeep => Path::new("...").join(&path),
             Base::At(base) => {
@@ -75,7 +78,7 @@ impl Monitor {
                 if leads_through_proc(&normalise(&whole)) {
                     return Ok(Some(whole));
                 }
-                let granted = self.scene.view.locate(&normalise(&whole)).is_writable_grant();
+                let granted = self.state.view.locate(&normalise(&whole)).is_writable_grant();
                 if whole.as_os_str().len() < libc::PATH_MAX as usize || !granted {
                     return Ok(None);
                 }
@@ -92,7 +95,7 @@ impl Monitor {
             .and_then(|file| statx(file, c"", ask_nobody, StatxFlags::BTIME));
         Ok(match status {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::NAMETOOLONG) => None,
-            status => self.deletes.is_older(status.ok()).then_some(whole),
+            status => self.created.is_older(status.ok()).then_some(whole),
         })
     }
 }

@@ -9,17 +9,17 @@ use nix::errno::Errno;
 use crate::absence::is_shortage;
 use crate::sys::notify::Trap;
 
-/// A trap that is being ruled on.
-pub(crate) struct Caller<'a> {
+/// A trap that is being looked at.
+pub(crate) struct Notification<'a> {
     trap: Trap,
     is_waiting: &'a dyn Fn() -> bool,
     unreadable: Cell<Option<Errno>>,
 }
 
-impl<'a> Caller<'a> {
+impl<'a> Notification<'a> {
     /// `is_waiting` says whether the trap's notification is still valid.
-    pub fn new(trap: Trap, is_waiting: &'a dyn Fn() -> bool) -> Caller<'a> {
-        Caller { trap, is_waiting, unreadable: Cell::new(None) }
+    pub fn new(trap: Trap, is_waiting: &'a dyn Fn() -> bool) -> Notification<'a> {
+        Notification { trap, is_waiting, unreadable: Cell::new(None) }
     }
 
     /// If not, the thread's id may be any process's by now, and so may whatever was read under that id.
@@ -51,7 +51,7 @@ impl<'a> Caller<'a> {
     }
 }
 
-impl Deref for Caller<'_> {
+impl Deref for Notification<'_> {
     type Target = Trap;
 
     fn deref(&self) -> &Trap {

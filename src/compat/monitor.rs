@@ -1,0 +1,80 @@
+//! Released names of `monitor`.
+
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use crate::decide::ListMatcher as Habits;
+use crate::denial::{QuotaDenial, SyscallDenial};
+pub use crate::monitor::Emulation as Errand;
+use crate::monitor::sockets::Sockets;
+use crate::monitor::{CallState, Denials, Monitor, Notification, Response, Tripwire};
+use crate::policy::Plan;
+use crate::protocol::Violation;
+use crate::sys::notify::{Answer, Trap};
+use crate::view::View;
+
+/// What the tripwire and the listener both need to know about a running call.
+pub struct Scene {
+    pub view: Arc<View>,
+    /// The call's own tmpfs.
+    pub scratch: Arc<OwnedFd>,
+    pub habits: Arc<Habits>,
+    pub denials: Arc<Denials>,
+}
+
+impl Scene {
+    fn state(&self) -> Arc<CallState> {
+        Arc::new(CallState {
+            view: self.view.clone(),
+            scratch: self.scratch.clone(),
+            lists: self.habits.clone(),
+            denials: self.denials.clone(),
+        })
+    }
+}
+
+/// What to do about a trapped call.
+pub enum Ruling {
+    Answer(Answer),
+    /// It waits until a delete of this path is confirmed or refused, and is then ruled on again.
+    Confirm(PathBuf),
+    /// The sandbox's init does it instead.
+    Errand(Errand),
+}
+
+impl Monitor {
+    /// For a call that is about to start.
+    #[doc(hidden)]
+    pub fn new(scene: Arc<Scene>, plan: Arc<Plan>, sockets: Sockets, builtin: bool) -> Monitor {
+        Monitor::start(scene.state(), plan, sockets, builtin)
+    }
+
+    /// Reports the trap if it is a denial, and says how it goes on. Its thread is taken to be waiting throughout.
+    #[doc(hidden)]
+    pub fn rule(&mut self, trap: &Trap) -> Ruling {
+        match self.respond(&Notification::new(*trap, &|| true)) {
+            Response::Answer(answer) => Ruling::Answer(answer),
+            Response::Confirm(path) => Ruling::Confirm(path),
+            Response::Emulate(emulation) => Ruling::Errand(emulation),
+        }
+    }
+}
+
+impl Tripwire {
+    /// From now on, what leaves the view is reported.
+    #[doc(hidden)]
+    pub fn arm(&self, scene: Arc<Scene>) {
+        self.report_to(scene.state());
+    }
+}
+
+/// The report of a write that reached `resources.maxFileSize`.
+pub fn file_size_violation(path: Option<&Path>, limit: u64) -> Violation {
+    QuotaDenial::FileSize { path: path.map(Into::into), limit }.violation()
+}
+
+/// For a tool that the filter killed with SIGSYS.
+pub fn foreign_abi() -> Violation {
+    SyscallDenial::ForeignAbi.violation()
+}

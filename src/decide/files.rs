@@ -1,0 +1,133 @@
+//! Whether a tool may read, write, delete or rename a path.
+
+use std::path::Path;
+
+use super::facts::Facts;
+use super::git;
+use super::lists::ListMatcher;
+use super::place::{Access, delete_only, refusal_at};
+use crate::denial::{FileReason, Setting};
+use crate::policy::plan::{Delete, FilePlan};
+use crate::view::{Entry, ReadOnly, Role, Spot, View};
+
+/// One call's rules about files.
+#[derive(Clone, Copy)]
+pub(crate) struct FileRules<'a> {
+    pub plan: &'a FilePlan,
+    pub view: &'a View,
+    pub lists: &'a ListMatcher,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    /// Listing a folder, or connecting to a socket: no file's content is read.
+    Reach,
+    Read,
+    Write,
+    /// Taking a name out of its folder. The `delete` setting is left to [`FileRules::deleted_by_rename`].
+    Move,
+    Delete,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Decision<'a> {
+    Allow(Setting<'a>),
+    /// Once the call's deletes are confirmed.
+    Confirm(Setting<'a>),
+    Deny(FileReason),
+}
+
+impl Action {
+    pub fn access(self) -> Access {
+        match self {
+            Action::Reach | Action::Read => Access::Read,
+            Action::Write => Access::Write,
+            Action::Move | Action::Delete => Access::Delete,
+        }
+    }
+}
+
+impl<'a> FileRules<'a> {
+    /// Decides an action on a resolved path.
+    pub fn decide(&self, action: Action, path: &Path, facts: &impl Facts) -> Decision<'a> {
+        let spot = self.view.locate(&self.view.respell(path));
+        let uses_content = matches!(action, Action::Read | Action::Write);
+        let refusal = refusal_at(self.view, action.access(), &spot)
+            .or_else(|| delete_only(self.view, spot.mount.filter(|_| uses_content)?));
+        if let Some(reason) = refusal {
+            return Decision::Deny(reason);
+        }
+        let changes = action.access() != Access::Read;
+        let Some(grant) = spot.mount.filter(|mount| changes && mount.is_writable_grant()) else {
+            return Decision::Allow(shown_by(&spot));
+        };
+        if let Some(layer) = self.plan.protect_git.as_ref().filter(|_| git::keeps(path, facts)) {
+            return Decision::Deny(FileReason::ReadOnly(ReadOnly::Git(layer.clone())));
+        }
+        if action != Action::Delete {
+            return Decision::Allow(shown_by(&spot));
+        }
+        self.apply_delete_setting(facts, || {
+            let is_cache = |relative| self.lists.is_build_cache(relative);
+            if !facts.existed_before(path) {
+                Some(self.delete_setting())
+            } else {
+                let is_cache = path.strip_prefix(&grant.path).is_ok_and(is_cache);
+                is_cache.then(|| Setting::summed("filesystem.buildCaches"))
+            }
+        })
+    }
+
+    /// The path that a rename deletes, as the `delete` setting sees it. `overwritten` is the file that it puts an
+    /// older one over: putting one of the call's own over an older one is a save.
+    pub fn deleted_by_rename<T>(&self, from: T, overwritten: Option<T>) -> Option<T> {
+        if self.plan.delete == Delete::Deny { Some(from) } else { overwritten }
+    }
+
+    /// Decides the delete of an older file that may lie in a grant, though its place is not known.
+    pub fn decide_unresolved_delete(&self, facts: &impl Facts) -> Decision<'a> {
+        self.apply_delete_setting(facts, || None)
+    }
+
+    fn apply_delete_setting(
+        &self,
+        facts: &impl Facts,
+        excuse: impl FnOnce() -> Option<Setting<'a>>,
+    ) -> Decision<'a> {
+        let layer = || self.plan.delete_layer.clone();
+        let refusal = match (self.plan.delete, facts.confirmation()) {
+            (Delete::Deny, _) => return Decision::Deny(FileReason::NoDelete(layer())),
+            (Delete::Allow, _) | (_, Some(Ok(()))) => {
+                return Decision::Allow(self.delete_setting());
+            }
+            (_, Some(Err(hint))) => Some(hint),
+            (_, None) => None,
+        };
+        let by_program = || {
+            let replaces = self.lists.is_replacing_program(&facts.program_names());
+            replaces.then(|| Setting::summed("filesystem.replacingPrograms"))
+        };
+        match (excuse().or_else(by_program), refusal) {
+            (Some(setting), _) => Decision::Allow(setting),
+            (None, Some(hint)) => Decision::Deny(FileReason::Unconfirmed(layer(), hint.clone())),
+            (None, None) => Decision::Confirm(self.delete_setting()),
+        }
+    }
+
+    fn delete_setting(&self) -> Setting<'a> {
+        Setting::of("filesystem.delete", &self.plan.delete_layer)
+    }
+}
+
+fn shown_by<'a>(spot: &Spot<'a>) -> Setting<'a> {
+    match spot.entry() {
+        Some(Entry::Host(_, Role::Grant { writable: true, layer, .. })) => {
+            Setting::of("filesystem.allowedPaths", layer)
+        }
+        Some(Entry::Host(_, Role::Grant { layer, .. })) => {
+            Setting::of("filesystem.readOnlyPaths", layer)
+        }
+        Some(Entry::Host(_, Role::Runtime)) => Setting::summed("filesystem.runtimePaths"),
+        _ => Setting::built_in("filesystem"),
+    }
+}

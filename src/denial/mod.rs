@@ -1,0 +1,18 @@
+//! What a call was refused, as typed values, and the words for each.
+//!
+//! A [`Denial`] knows the policy key and the layer behind it. It becomes a `Violation` on its way into a result.
+#![forbid(unsafe_code)]
+
+mod any;
+mod file;
+mod network;
+mod quota;
+mod setting;
+mod syscall;
+
+pub(crate) use any::Denial;
+pub(crate) use file::{FileDenial, FileReason, GlobLimit};
+pub(crate) use network::{HostDenial, HostReason, NetworkDenial};
+pub(crate) use quota::QuotaDenial;
+pub(crate) use setting::Setting;
+pub(crate) use syscall::{Forbidden, SyscallDenial};

@@ -1,0 +1,127 @@
+//! The syscall listener: responding to each call that the filter traps.
+
+use std::sync::Arc;
+
+use rustix::fs::{FileType, fstatfs};
+
+use super::allocation::Throttle;
+use super::calls::{FileCall, Name, decode};
+use super::guard::FileGuard;
+use super::notification::Notification;
+use super::response::{Check, Response};
+use super::sockets::Sockets;
+use super::state::CallState;
+use crate::decide::syscalls::{self, Refusal};
+use crate::decide::{Action, ioctls};
+use crate::policy::Plan;
+use crate::protocol::Contact;
+use crate::view::Found;
+
+/// Responds to one call's trapped system calls.
+pub struct Monitor {
+    files: FileGuard,
+    sockets: Sockets,
+    throttle: Throttle,
+}
+
+impl Monitor {
+    /// For a call that is about to start. With `builtin`, the tool is one of Paddock's own.
+    pub(crate) fn start(
+        state: Arc<CallState>,
+        plan: Arc<Plan>,
+        sockets: Sockets,
+        builtin: bool,
+    ) -> Monitor {
+        let files = FileGuard::new(state, plan, builtin);
+        Monitor { files, sockets, throttle: Throttle::default() }
+    }
+
+    /// Reports the trap if it is a denial, and says how it goes on.
+    pub(crate) fn respond(&mut self, trap: &Notification) -> Response {
+        self.check(trap).err().unwrap_or(Response::CONTINUE)
+    }
+
+    fn check(&mut self, trap: &Notification) -> Check {
+        match trap.nr {
+            libc::SYS_ioctl => return self.ioctl(trap),
+            libc::SYS_fallocate => return self.files.allocate(trap, &mut self.throttle),
+            _ => {}
+        }
+        if let Some(refusal) = syscalls::refusal(trap.nr, &trap.args) {
+            return Err(self.refuse(refusal));
+        }
+        match decode(trap) {
+            Some(call) => self.file_call(trap, call),
+            None => self.sockets.respond(trap).map(Response::fail).map_or(Ok(()), Err),
+        }
+    }
+
+    fn file_call(&mut self, trap: &Notification, call: FileCall) -> Check {
+        let files = &mut self.files;
+        files.set_id(trap, call)?;
+        match call {
+            FileCall::Look(name, _) => files.connect(trap, &files.find(trap, name)?),
+            FileCall::Open { name, flags, .. } => files.open(trap, &files.find(trap, name)?, flags),
+            FileCall::Make { name, .. } => files.make(trap, &files.find(trap, name)?),
+            FileCall::Alter(name) | FileCall::Chmod { name, .. } => {
+                files.check(trap, Action::Write, &files.find(trap, name)?, false)
+            }
+            FileCall::Resize { name, size } => files.resize(trap, &files.find(trap, name)?, size),
+            FileCall::Remove { name, folder } => {
+                let found = files.find(trap, name)?;
+                files.remove(trap, &found, folder)?;
+                files.remove_unresolved(trap, name, &found)
+            }
+            FileCall::Rename { from, to, flags } => {
+                let (old, new) = (files.find(trap, from)?, files.find(trap, to)?);
+                files.rename(trap, &old, &new, flags)?;
+                files.rename_unresolved(trap, [(from, &old), (to, &new)], flags)
+            }
+            FileCall::Link { from, to } => {
+                files.check(trap, Action::Read, &files.find(trap, from)?, false)?;
+                files.make(trap, &files.find(trap, to)?)
+            }
+        }
+    }
+
+    fn ioctl(&self, trap: &Notification) -> Check {
+        let request = trap.args[1] as u32;
+        if ioctls::is_allowed(request) {
+            return Ok(());
+        }
+        if let Some(denial) = ioctls::injection(request) {
+            return Err(self.files.state.deny(denial));
+        }
+        let file = self.files.find(trap, Name::Descriptor(trap.args[0] as i32))?;
+        let file_system = match (&file, file.kind()) {
+            (Found::Present(_, Some(fd)), Some(FileType::RegularFile | FileType::Directory)) => {
+                Some(fstatfs(fd).map_or(0, |status| status.f_type as u32))
+            }
+            _ => None,
+        };
+        Err(self.refuse(ioctls::refusal(request, file.path(), file_system)))
+    }
+
+    fn refuse(&self, refusal: Refusal) -> Response {
+        match refusal {
+            Refusal::Denied(denial) => self.files.state.deny(denial),
+            Refusal::Unsupported(errno) => Response::fail(errno),
+        }
+    }
+
+    /// Whether the tool has made a socket that could be TCP or UDP.
+    pub(crate) fn uses_network(&self) -> bool {
+        self.sockets.is_set_up()
+    }
+
+    /// Settles the call's deletes. An error is the hint of each refused one.
+    pub fn confirm_deletes(&mut self, answer: Result<(), String>) {
+        self.files.confirmation = Some(answer);
+    }
+
+    /// Once everything in the sandbox is dead: reports files that ended at the size limit, and gives the hosts reached.
+    pub fn finish(self) -> Vec<Contact> {
+        self.files.written.check_all(&self.files.state);
+        self.sockets.finish()
+    }
+}

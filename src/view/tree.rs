@@ -1,0 +1,165 @@
+//! The tree of a view's nodes, and finding a path in it by its spelling.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::node::{Entry, Node, NodeId, ROOT, Spot};
+use super::spelling::{fold, names};
+use crate::policy::plan::Layer;
+
+/// Two equal views show the same host files at the same places under the same rules.
+#[derive(Clone, Debug, PartialEq)]
+pub struct View {
+    nodes: Vec<Node>,
+    /// The folders that take other spellings of a name.
+    folding: BTreeSet<NodeId>,
+    delete_only: Option<DeleteOnly>,
+}
+
+/// Why granted files can only be listed and deleted.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct DeleteOnly {
+    pub layer: Layer,
+    pub why: String,
+}
+
+impl Default for View {
+    fn default() -> View {
+        View {
+            nodes: vec![Node { path: "/".into(), shown: true, ..Node::default() }],
+            folding: BTreeSet::new(),
+            delete_only: None,
+        }
+    }
+}
+
+impl std::ops::Index<NodeId> for View {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id]
+    }
+}
+
+impl View {
+    /// Every node; a parent comes before its children.
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// The node of an absolute, normalised path, made if need be.
+    pub fn node(&mut self, path: &Path) -> &mut Node {
+        let id = self.id(path);
+        &mut self.nodes[id]
+    }
+
+    /// Shows a bare folder, or `entry`, at `path`.
+    pub fn show(&mut self, path: &Path, entry: Option<Entry>) {
+        let mut id = self.id(path);
+        if entry.is_some() {
+            self.nodes[id].entry = entry;
+        }
+        while !self.nodes[id].shown {
+            self.nodes[id].shown = true;
+            id = self.nodes[id].parent;
+        }
+    }
+
+    /// Takes out the grants that a later denial has reached. Nothing else may be shown yet.
+    pub fn hide_denied_grants(&mut self) {
+        let is_kept =
+            |node: &&Node| node.entry.is_some() && self.locate(&node.path).denied.is_none();
+        let kept: Vec<_> = self
+            .nodes
+            .iter()
+            .filter(is_kept)
+            .map(|node| (node.path.clone(), node.entry.clone()))
+            .collect();
+        for node in &mut self.nodes[ROOT + 1..] {
+            (node.shown, node.entry) = (false, None);
+        }
+        for (path, entry) in kept {
+            self.show(&path, entry);
+        }
+    }
+
+    /// Whether a writable grant lies beneath a node.
+    pub fn holds_writable_grant(&self, node: &Node) -> bool {
+        node.children.values().any(|&child| {
+            self[child].is_writable_grant() || self.holds_writable_grant(&self[child])
+        })
+    }
+
+    pub(crate) fn fold_names_in(&mut self, folder: &Path) {
+        let id = self.id(folder);
+        self.folding.insert(id);
+    }
+
+    /// A normalised path as the rules spell it, where the file system takes that for the same.
+    pub(crate) fn respell<'p>(&self, path: &'p Path) -> Cow<'p, Path> {
+        if self.folding.is_empty() {
+            return path.into();
+        }
+        let (mut spelt, mut at) = (PathBuf::from("/"), Some(ROOT));
+        for name in names(path) {
+            let child = at.and_then(|id| {
+                let children = &self[id].children;
+                children.get_key_value(name).or_else(|| {
+                    let folded = self.folding.contains(&id).then(|| fold(name))?;
+                    children.iter().find(|(other, _)| fold(other) == folded)
+                })
+            });
+            spelt.push(child.map_or(name, |(name, _)| name));
+            at = child.map(|(_, &id)| id);
+        }
+        spelt.into()
+    }
+
+    pub(crate) fn allow_only_deletes(&mut self, why: DeleteOnly) {
+        self.delete_only = Some(why);
+    }
+
+    pub(crate) fn delete_only(&self) -> Option<&DeleteOnly> {
+        self.delete_only.as_ref()
+    }
+
+    fn id(&mut self, path: &Path) -> NodeId {
+        names(path).fold(ROOT, |parent, name| {
+            self.nodes[parent].children.get(name).copied().unwrap_or_else(|| {
+                let (id, path) = (self.nodes.len(), self.nodes[parent].path.join(name));
+                self.nodes[parent].children.insert(name.into(), id);
+                self.nodes.push(Node { path, parent, ..Node::default() });
+                id
+            })
+        })
+    }
+
+    /// Finds an absolute, normalised path.
+    pub fn locate(&self, path: &Path) -> Spot<'_> {
+        let mut node = &self.nodes[ROOT];
+        let (denied, read_only) = (node.denied.as_ref(), node.read_only.as_ref());
+        let mut spot = Spot { mount: None, shown: node, node: Some(node), denied, read_only };
+        for name in names(path) {
+            let Some(&child) = node.children.get(name) else {
+                spot.node = None;
+                break;
+            };
+            node = &self.nodes[child];
+            spot.node = Some(node);
+            spot.denied = spot.denied.or(node.denied.as_ref());
+            spot.read_only = spot.read_only.or(node.read_only.as_ref());
+            if node.shown {
+                spot.shown = node;
+            }
+            if node.entry.is_some() {
+                spot.mount = Some(node);
+            }
+        }
+        if spot.is_private() {
+            // Rules are about the host's files, and these are not.
+            (spot.denied, spot.read_only) = (None, None);
+        }
+        spot
+    }
+}
