@@ -47,3 +47,5 @@ pub mod sys;
 pub mod tools;
 #[doc(hidden)]
 pub mod view;
+#[doc(hidden)]
+pub mod worker;

@@ -2,9 +2,10 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
+use crate::process::worker::Worker;
 use crate::sync::lock;
 
 /// Shared between the work, which reports each step, and its waiter, who can give it up.
@@ -15,12 +16,18 @@ pub(crate) struct Progress {
     path: Mutex<Option<PathBuf>>,
     /// Paths at which earlier work hangs.
     hung: Vec<PathBuf>,
+    worker: Option<Arc<Worker>>,
 }
 
 impl Progress {
     /// The work is given up before it looks at one of the `hung` paths.
-    pub fn avoiding(hung: Vec<PathBuf>) -> Progress {
-        Progress { hung, ..Progress::default() }
+    pub fn new(hung: Vec<PathBuf>, worker: Option<Arc<Worker>>) -> Progress {
+        Progress { hung, worker, ..Progress::default() }
+    }
+
+    /// Who parses the tenant's files. With none, the work does.
+    pub fn worker(&self) -> Option<&Worker> {
+        self.worker.as_deref()
     }
 
     /// Notes that the work goes on. It fails once nobody waits for it.

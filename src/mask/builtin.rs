@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::finder::{Finding, Kind};
+use super::finding::{Finding, Kind};
 use super::text::{Text, alphanumeric, digit};
 use super::{email, numbers, placeholder, secrets};
 
@@ -27,12 +27,12 @@ pub(super) struct Builtins {
 }
 
 /// How far a scan has come.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Progress {
     /// Everything before this is decided.
     pub at: usize,
     /// The bytes just before `at`, nearest last; NUL after an escape sequence, which parts words.
-    before: [u8; 2],
+    pub before: [u8; 2],
 }
 
 enum Step {

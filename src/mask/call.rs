@@ -4,8 +4,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::{Map, Value};
 
-use super::masker::into_text;
-use super::{MAX_VALUE, MaskError, Masker};
+use super::error::MaskError;
+use super::finding::{Finding, MAX_VALUE};
+use super::masker::{Masker, into_text};
 use crate::protocol::{Output, ToolResult};
 
 impl Masker {
@@ -33,6 +34,16 @@ impl Masker {
         if !self.is_on() {
             return;
         }
+        // These come first, so that output which a worker fails on does not take them along.
+        let violations = result.violations.iter_mut();
+        let messages = violations
+            .flat_map(|violation| {
+                [&mut violation.target, &mut violation.message, &mut violation.hint]
+            })
+            .chain(result.error.iter_mut().map(|error| &mut error.message))
+            .chain(result.hosts.iter_mut().map(|contact| &mut contact.host))
+            .chain(result.sandbox.iter_mut().flat_map(|sandbox| &mut sandbox.warnings));
+        self.mask_each(messages.collect(), |text, found| self.mask_message(text, found));
         match &mut result.output {
             Some(Output::Command(output)) => {
                 for text in [&mut output.stdout, &mut output.stderr] {
@@ -48,15 +59,6 @@ impl Masker {
             Some(Output::Fields(fields)) => self.mask_fields(fields),
             None => {}
         }
-        let violations = result.violations.iter_mut();
-        let messages = violations
-            .flat_map(|violation| {
-                [&mut violation.target, &mut violation.message, &mut violation.hint]
-            })
-            .chain(result.error.iter_mut().map(|error| &mut error.message))
-            .chain(result.hosts.iter_mut().map(|contact| &mut contact.host))
-            .chain(result.sandbox.iter_mut().flat_map(|sandbox| &mut sandbox.warnings));
-        messages.for_each(|text| *text = self.mask_text(text));
     }
 
     /// How many bytes around a page of a file [`mask_result`](Self::mask_result) needs to see.
@@ -73,6 +75,7 @@ impl Masker {
         };
         let [before, after] =
             ["before", "after"].map(|name| decode(&fields.shift_remove(name).unwrap_or_default()));
+        let mut others = Vec::new();
         for (name, value) in fields {
             match name.as_str() {
                 "content" => {
@@ -81,13 +84,23 @@ impl Masker {
                     *value = if is_base64 { BASE64.encode(page) } else { into_text(page) }.into();
                 }
                 "encoding" => {}
-                _ => {
-                    for text in strings(value) {
-                        *text = into_text(self.mask_bytes(text.as_bytes()));
-                    }
-                }
+                _ => others.append(&mut strings(value)),
             }
         }
+        self.mask_each(others, |text, found| {
+            into_text(self.mask_found(text.as_bytes(), 0..text.len(), found))
+        });
+    }
+
+    /// Searches all the texts at once, and has `mask` rewrite each.
+    fn mask_each(
+        &self,
+        texts: Vec<&mut String>,
+        mask: impl Fn(&str, Option<Vec<Finding>>) -> String,
+    ) {
+        let found = self.detectors.find_each(texts.iter().map(|text| text.as_bytes()));
+        let mut found = found.into_iter().flatten();
+        texts.into_iter().for_each(|text| *text = mask(text, found.next()));
     }
 }
 

@@ -3,10 +3,13 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::finder::{Detectors, Finding, Kind};
+use super::detectors::{Detectors, Searcher, WITHHELD};
+use super::error::MaskError;
+use super::finding::{Finding, Kind};
+use super::placeholder;
 use super::table::Table;
 use super::text::Text;
-use super::{InputStream, MaskError, OutputStream, placeholder};
+use crate::process::worker::Failure;
 use crate::sync::lock;
 
 /// An agent's detectors with a session's table. The default masks nothing. Cloning is cheap.
@@ -28,14 +31,14 @@ impl Masker {
         self.table.is_some()
     }
 
-    /// A masker for one output of a streaming call.
-    pub fn output_stream(&self) -> OutputStream {
-        OutputStream::new(self.clone())
+    /// Whether its worker has failed, so that text was withheld.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.failure().is_some_and(|failure| failure.is_some())
     }
 
-    /// Restores the input of a streaming call.
-    pub fn input_stream(&self) -> InputStream {
-        InputStream::new(self.clone())
+    /// Why its worker failed. Text is withheld until this is called, and then goes to a new worker.
+    pub(crate) fn take_failure(&self) -> Option<Failure> {
+        self.failure()?.take()
     }
 
     /// Masks a message. Placeholders in it stay, so masking twice is the same as masking once.
@@ -43,9 +46,7 @@ impl Masker {
         if !self.is_on() {
             return text.to_owned();
         }
-        let mut found = self.detectors.find(text.as_bytes());
-        found.retain(|finding| !matches!(finding.kind, Kind::Placeholder(_)));
-        into_text(self.replace(text.as_bytes(), 0..text.len(), found))
+        self.mask_message(text, self.detectors.find(text.as_bytes()))
     }
 
     /// Masks a tool's bytes so that unmasking gives exactly them back: where they happen to hold
@@ -60,7 +61,24 @@ impl Masker {
         if !self.is_on() {
             return bytes[page].to_vec();
         }
-        let mut found = self.detectors.find(bytes);
+        self.mask_found(bytes, page, self.detectors.find(bytes))
+    }
+
+    /// [`Masker::mask_text`], after its search.
+    pub(super) fn mask_message(&self, text: &str, found: Option<Vec<Finding>>) -> String {
+        let Some(mut found) = found else { return into_text(WITHHELD.into()) };
+        found.retain(|finding| !matches!(finding.kind, Kind::Placeholder(_)));
+        into_text(self.replace(text.as_bytes(), 0..text.len(), found))
+    }
+
+    /// [`Masker::mask_page`], after its search.
+    pub(super) fn mask_found(
+        &self,
+        bytes: &[u8],
+        page: Range<usize>,
+        found: Option<Vec<Finding>>,
+    ) -> Vec<u8> {
+        let Some(mut found) = found else { return WITHHELD.into() };
         found.retain(|finding| finding.span.end > page.start && finding.span.start < page.end);
         self.keep_foreign_placeholders(&mut found);
         let mut start = page.start;
@@ -80,6 +98,13 @@ impl Masker {
     pub fn unmask_bytes(&self, bytes: &[u8]) -> Result<Vec<u8>, MaskError> {
         let restored = self.restore(bytes, true)?;
         if restored.met_unsaved { Err(MaskError::Unsaved) } else { Ok(restored.bytes) }
+    }
+
+    fn failure(&self) -> Option<MutexGuard<'_, Option<Failure>>> {
+        match &self.detectors.searcher {
+            Searcher::ThisProcess(_) => None,
+            Searcher::Worker(remote) => Some(lock(&remote.failure)),
+        }
     }
 
     fn table(&self) -> Option<MutexGuard<'_, Table>> {

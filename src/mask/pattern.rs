@@ -1,55 +1,55 @@
 //! Operators' own patterns.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::nfa::thompson;
 use regex_automata::{Anchored, Input, Match, meta};
 use regex_syntax::hir::{Capture, Hir, HirKind, Look, Repetition};
 
-use super::finder::{Finding, Kind};
+use super::finding::{Finding, Kind};
 use super::matches::Searches;
-use super::{MaskError, placeholder};
+use crate::sync::lock;
 
 /// The longest match that is sure to be found when it is split across writes.
 const MAX_MATCH: usize = 4096;
 
-/// A named regular expression.
+/// A regular expression.
 pub(super) struct Pattern {
-    pub label: String,
     hir: Hir,
     regex: meta::Regex,
     /// Tells where a match ends, and whether the end of the input so far may begin one.
     stepper: OnceLock<Option<DFA>>,
+    /// The stepper's states, which one scan leaves for the next.
+    cache: Mutex<Option<Cache>>,
 }
 
 /// How far a scan for one pattern has come.
-#[derive(Clone, Default)]
-pub(super) struct Progress {
+struct Progress {
     /// No match that is still to be reported starts before this.
-    pub at: usize,
+    at: usize,
     cache: Option<Cache>,
 }
 
 impl Pattern {
-    pub fn new(name: &str, source: &str) -> Result<Pattern, MaskError> {
-        let invalid = |reason: String| MaskError::Pattern { name: name.to_owned(), reason };
+    /// An error says what is wrong with `source`.
+    pub fn new(source: &str) -> Result<Pattern, String> {
         let parsed = regex_syntax::ParserBuilder::new().utf8(false).build().parse(source);
-        let hir = ascii_boundaries(&parsed.map_err(|error| invalid(error.to_string()))?);
-        let regex =
-            meta::Builder::new().build_from_hir(&hir).map_err(|e| invalid(e.to_string()))?;
-        Ok(Pattern { label: placeholder::label(name), hir, regex, stepper: OnceLock::new() })
+        let hir = ascii_boundaries(&parsed.map_err(|error| error.to_string())?);
+        let regex = meta::Builder::new().build_from_hir(&hir).map_err(|e| e.to_string())?;
+        Ok(Pattern { hir, regex, stepper: OnceLock::new(), cache: Mutex::default() })
     }
 
-    /// Finds matches from `progress` on, and leaves it where more input could change the answer.
+    /// Finds matches from `at` on, and leaves it where more input could change the answer.
     pub fn scan(
         &self,
         kind: Kind,
         bytes: &[u8],
-        progress: &mut Progress,
+        at: &mut usize,
         ended: bool,
         found: &mut Vec<Finding>,
     ) {
+        let progress = &mut Progress { at: *at, cache: lock(&self.cache).take() };
         let (mut undecided, mut searches) = (None, Searches::default());
         while progress.at < bytes.len() {
             let open = match undecided {
@@ -69,6 +69,7 @@ impl Pattern {
                 }
             }
         }
+        (*at, *lock(&self.cache)) = (progress.at, progress.cache.take());
     }
 
     fn next_match(

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::MAX_VALUE;
+use super::finding::MAX_VALUE;
 use super::text::{Text, alphanumeric};
 
 /// What may follow a token's prefix.

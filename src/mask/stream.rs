@@ -2,11 +2,26 @@
 
 use std::time::Duration;
 
-use super::finder::{Finding, Search};
-use super::{MAX_VALUE, MaskError, Masker};
+use super::error::MaskError;
+use super::finding::{Finding, MAX_VALUE};
+use super::masker::Masker;
+use super::search::Search;
 
 /// How far a search looks back: for `^` and `\b`, and for a placeholder's bracket in an escape sequence.
 const LOOK_BEHIND: usize = 2;
+
+impl Masker {
+    /// A masker for one output of a streaming call.
+    pub fn output_stream(&self) -> OutputStream {
+        let search = Some(self.detectors.new_search());
+        OutputStream { masker: self.clone(), buffer: Vec::new(), sent: 0, search }
+    }
+
+    /// Restores the input of a streaming call.
+    pub fn input_stream(&self) -> InputStream {
+        InputStream { masker: self.clone(), held: Vec::new() }
+    }
+}
 
 /// Masks one output. It holds back only a tail that could still become part of a value, so however
 /// the output is split, the pieces add up to what [`Masker::mask_bytes`] gives.
@@ -15,26 +30,22 @@ pub struct OutputStream {
     buffer: Vec<u8>,
     /// How much of `buffer` has been given out.
     sent: usize,
-    search: Search,
+    /// None once a search has failed. Nothing more is given out then.
+    search: Option<Search>,
 }
 
 impl OutputStream {
-    pub(super) fn new(masker: Masker) -> Self {
-        let search = Search::new(&masker.detectors);
-        OutputStream { masker, buffer: Vec::new(), sent: 0, search }
-    }
-
     /// Takes the next bytes and gives what can be sent now.
     pub fn push(&mut self, bytes: &[u8]) -> Vec<u8> {
         if !self.masker.is_on() {
             return bytes.to_vec();
         }
         self.buffer.extend_from_slice(bytes);
-        self.search.advance(&self.masker.detectors, &self.buffer, false);
-        let decided = self.search.decided();
-        let mut settled = self.search.found.partition_point(|finding| finding.span.end <= decided);
+        let Some(mut search) = self.advanced(false) else { return Vec::new() };
+        let decided = search.decided();
+        let mut settled = search.found.partition_point(|finding| finding.span.end <= decided);
         let mut end = decided;
-        if let Some(growing) = self.search.found.get(settled).filter(|f| f.span.start < decided) {
+        if let Some(growing) = search.found.get(settled).filter(|f| f.span.start < decided) {
             // Overlapping matches could chain for ever.
             if growing.span.len() > MAX_VALUE {
                 (settled, end) = (settled + 1, growing.span.end);
@@ -42,11 +53,12 @@ impl OutputStream {
                 end = growing.span.start;
             }
         }
-        let found = self.search.found.drain(..settled).collect();
+        let found = search.found.drain(..settled).collect();
         let out = self.send(found, end);
         let spent = end.min(decided).saturating_sub(LOOK_BEHIND);
         self.buffer.drain(..spent);
-        self.search.forget(spent);
+        search.forget(spent);
+        self.search = Some(search);
         self.sent -= spent;
         out
     }
@@ -54,8 +66,7 @@ impl OutputStream {
     /// Gives what was held back, when the output has ended or has been quiet for too long. If more
     /// follows and completes a value, the rest of that value is still masked.
     pub fn finish(&mut self) -> Vec<u8> {
-        let mut search = self.search.clone();
-        search.advance(&self.masker.detectors, &self.buffer, true);
+        let Some(search) = self.advanced(true) else { return Vec::new() };
         self.send(search.found, self.buffer.len())
     }
 
@@ -72,6 +83,16 @@ impl OutputStream {
             (false, false) => 10_000,
         };
         (!held.is_empty()).then_some(Duration::from_millis(millis))
+    }
+
+    /// The search, taken through the buffer.
+    fn advanced(&mut self, ended: bool) -> Option<Search> {
+        let advance = |search| self.masker.detectors.advance(search, &self.buffer, ended);
+        let search = self.search.clone().and_then(advance);
+        if search.is_none() {
+            (self.search, self.buffer, self.sent) = (None, Vec::new(), 0);
+        }
+        search
     }
 
     fn send(&mut self, mut found: Vec<Finding>, end: usize) -> Vec<u8> {
@@ -95,10 +116,6 @@ pub struct InputStream {
 }
 
 impl InputStream {
-    pub(super) fn new(masker: Masker) -> Self {
-        InputStream { masker, held: Vec::new() }
-    }
-
     /// Takes the next bytes and gives what the tool can have now.
     pub fn push(&mut self, bytes: &[u8]) -> Result<Vec<u8>, MaskError> {
         self.held.extend_from_slice(bytes);

@@ -1,3 +1,6 @@
+mod matches;
+mod worker;
+
 use std::path::Path;
 
 use proptest::prelude::*;

@@ -4,11 +4,12 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
+use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{
     AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags,
-    SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType, recvmsg,
+    SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType, recv, recvmsg,
     sendmsg,
 };
 use serde::Serialize;
@@ -21,6 +22,8 @@ pub const UNTRAPPED_SEND: SendFlags = SendFlags::NOSIGNAL.union(SendFlags::CONFI
 const PACKET: usize = 8 << 10;
 /// The kernel takes at most 253 descriptors in a packet.
 const BATCH: usize = 250;
+/// The most bytes in a packet of [`Channel::send_bytes`].
+const RAW_PACKET: usize = 80 << 10;
 const MAX_MESSAGE: usize = 256 << 20;
 
 /// One end of a socket pair. A message is JSON in packets, each after a byte that says whether more follow.
@@ -78,6 +81,41 @@ impl Channel {
             Ok(true) => Err(io::ErrorKind::InvalidData.into()),
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
             Err(error) => Err(error),
+        }
+    }
+
+    /// Sends bytes as they are, for [`Channel::receive_bytes`]. Each packet ends with whether more follow.
+    pub fn send_bytes(&self, mut bytes: &[u8]) -> io::Result<()> {
+        loop {
+            let piece;
+            (piece, bytes) = bytes.split_at(bytes.len().min(RAW_PACKET));
+            let more = [u8::from(!bytes.is_empty())];
+            let packet = [IoSlice::new(piece), IoSlice::new(&more)];
+            retry_on_intr(|| sendmsg(&self.0, &packet, &mut Default::default(), UNTRAPPED_SEND))?;
+            if bytes.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// It fails with `InvalidData` past `most` bytes, and with `UnexpectedEof` once the other end is closed. It takes
+    /// no descriptors, and no endless run of packets.
+    pub fn receive_bytes(&self, most: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        loop {
+            bytes.reserve(RAW_PACKET + 1);
+            let count = match recv(&self.0, spare_capacity(&mut bytes), RecvFlags::empty()) {
+                Err(Errno::INTR | Errno::CONNRESET) => continue,
+                Ok((0, _)) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                got => got?.0,
+            };
+            let more = bytes.pop() != Some(0);
+            if bytes.len() > most || (more && count <= RAW_PACKET) {
+                return Err(io::ErrorKind::InvalidData.into());
+            }
+            if !more {
+                return Ok(bytes);
+            }
         }
     }
 
@@ -153,6 +191,18 @@ mod tests {
             let (got, fds) = theirs.receive::<String>().unwrap();
             assert_eq!((got, fds.len()), (text, count));
         }
+    }
+
+    #[test]
+    fn bytes_arrive_whole_at_any_size_and_no_more_than_are_due() {
+        let (ours, theirs) = Channel::pair().unwrap();
+        for size in [0, 1, RAW_PACKET, RAW_PACKET + 1] {
+            let bytes: Vec<u8> = (0..size).map(|index| index as u8).collect();
+            ours.send_bytes(&bytes).unwrap();
+            assert!(theirs.receive_bytes(size).unwrap() == bytes, "{size}");
+        }
+        ours.send_bytes(b"four").unwrap();
+        assert_eq!(theirs.receive_bytes(3).unwrap_err().kind(), io::ErrorKind::InvalidData);
     }
 
     #[test]

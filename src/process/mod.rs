@@ -2,17 +2,11 @@
 #![forbid(unsafe_code)]
 
 mod channel;
+pub mod confine;
+mod helper;
 pub mod privileges;
+mod watchdog;
+pub mod worker;
 
 pub use channel::{Channel, UNTRAPPED_SEND};
-
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
-
-/// This program again, running the hidden `subcommand` with `channel` as its stdin and nothing else of this process's.
-pub fn helper(subcommand: &str, channel: Channel) -> Command {
-    let mut command = Command::new("/proc/self/exe");
-    command.arg0("paddockd").arg(subcommand).env_clear().process_group(0);
-    command.stdin(std::os::fd::OwnedFd::from(channel)).stdout(Stdio::null());
-    command
-}
+pub use helper::helper;

@@ -29,6 +29,12 @@ impl Masking {
         Masking::in_session(supervisor, route, session.transpose()?)
     }
 
+    /// Fails if text was withheld since the last check, because the tenant's worker failed.
+    pub fn check(&self) -> Result<(), Refusal> {
+        let Some(failure) = self.masker.take_failure() else { return Ok(()) };
+        Err(Refusal::unavailable(format!("cannot mask the text: {failure}; call again")))
+    }
+
     /// With no session it opens nothing, and so can mask the record of a call whose session could not be opened.
     pub fn in_session(
         supervisor: &Supervisor,
@@ -36,7 +42,9 @@ impl Masking {
         session: Option<SessionHold>,
     ) -> Result<Masking, Refusal> {
         let rules = &route.rules.masking;
-        let masker = supervisor.tables.masker(
+        let tenant = supervisor.tenants.of(route.uid, Some(&route.agent.id));
+        let masker = supervisor.tables.masker_using(
+            tenant.worker.as_ref().filter(|_| Masking::is_on(route)),
             &rules.detectors,
             rules.patterns.iter().map(|(name, source)| (name, source)),
             session.as_ref().map(SessionHold::mask_dir).as_deref(),

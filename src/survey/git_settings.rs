@@ -11,7 +11,7 @@ use nix::unistd::User;
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, openat2};
 
 use super::git::{REMEDY, Repositories};
-use super::git_config::{GitConfig, MAX_SIZE, parse};
+use super::git_config::{self, GitConfig, MAX_SIZE};
 use super::host::{Link, Trace};
 use crate::absence::{account, is_shortage, leads_nowhere, unless_absent};
 use crate::sandbox::Error;
@@ -99,7 +99,12 @@ impl Repositories<'_, '_> {
 
     fn config_at(&mut self, file: &Path) -> Result<GitConfig, Error> {
         let Some(bytes) = self.read(file)? else { return Ok(GitConfig::default()) };
-        let config = parse(&bytes);
+        let progress = self.surveyor.progress;
+        // A worker that is slow is no file system that hangs.
+        progress.leave_path();
+        let config = git_config::read(&bytes, progress.worker()).map_err(io::Error::other);
+        let config = config.step_or(format_args!("parse {}", file.display()), "call again")?;
+        self.surveyor.step(file)?;
         let is_shown = |trace: Trace| {
             let spot = self.surveyor.view.locate(&trace.path);
             spot.is_granted() && spot.denied.is_none()

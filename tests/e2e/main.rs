@@ -23,3 +23,4 @@ mod support;
 mod tenants;
 mod tools;
 mod upgrade;
+mod workers;

@@ -14,6 +14,7 @@ use cli::{Cli, Command, Serve};
 const BAD_POLICY: u8 = 78;
 
 fn main() -> ExitCode {
+    paddock::worker::dispatch();
     match std::env::args_os().nth(1).as_ref().and_then(|word| word.to_str()) {
         Some(sandbox::SPAWNER_COMMAND) => sandbox::spawner_main(tools::main),
         Some(egress::WORKER_COMMAND) => egress::worker_main(),

@@ -1,87 +1,39 @@
 //! Giving up everything but dialling and looking names up.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use landlock::{
-    ABI, Access, AccessFs, AccessNet, PathBeneath, PathFd, Ruleset, RulesetAttr,
-    RulesetCreatedAttr, RulesetStatus, Scope,
-};
-use nix::sys::prctl;
+use landlock::AccessNet;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use rustix::thread::CapabilitySet;
-use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
-};
+use seccompiler::{SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompRule};
 
-use crate::egress::WORKER_ID;
-use crate::process::privileges;
+use crate::process::confine::{self, Cause, Conditional, Error};
 
-/// For a container whose user namespace does not map [`WORKER_ID`].
-const NOBODY: u32 = 65_534;
 const DESCRIPTORS: u64 = 1 << 20;
-
-/// A step that failed, after which the worker must not run.
-#[derive(Debug, thiserror::Error)]
-#[error("cannot {step}: {cause}; run `paddockd doctor`")]
-pub struct Error {
-    step: &'static str,
-    cause: Box<dyn std::error::Error>,
-}
-
-type Step = Result<(), Box<dyn std::error::Error>>;
 
 /// Call it while the process has one thread.
 pub fn confine() -> Result<(), Error> {
-    let failed = |step| move |cause| Error { step, cause };
-    set_limits().map_err(failed("set its limits"))?;
-    drop_privileges().map_err(failed("drop its privileges"))?;
-    restrict_files().map_err(failed("apply Landlock"))?;
-    restrict_calls().map_err(failed("apply seccomp"))
+    confine::step("set its limits", set_limits)?;
+    confine::drop_privileges(c"paddock-egress")?;
+    confine::restrict_files(&resolver_folders(), AccessNet::BindTcp.into())?;
+    confine::restrict_calls(CALLS, conditional_calls)
 }
 
-fn set_limits() -> Step {
-    prctl::set_name(c"paddock-egress")?;
-    setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+fn set_limits() -> Result<(), Cause> {
     let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
     // Raising the hard limit takes a capability that a container may lack.
     let raised = setrlimit(Resource::RLIMIT_NOFILE, DESCRIPTORS, DESCRIPTORS);
     Ok(raised.or_else(|_| setrlimit(Resource::RLIMIT_NOFILE, hard, hard))?)
 }
 
-fn drop_privileges() -> Step {
-    if privileges::can_bound() {
-        privileges::bound_to(CapabilitySet::empty())?;
-    }
-    match privileges::become_confined_user(WORKER_ID, WORKER_ID) {
-        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {
-            Ok(privileges::become_confined_user(NOBODY, NOBODY)?)
-        }
-        became => Ok(became?),
-    }
-}
-
-/// Leaves what `getaddrinfo` reads. Folders are granted because its files get replaced.
-fn restrict_files() -> Step {
+/// What `getaddrinfo` reads. Folders are granted because its files get replaced.
+fn resolver_folders() -> Vec<PathBuf> {
     let resolver_folder = Path::new("/etc/resolv.conf").canonicalize().ok();
     let resolver_folder = resolver_folder.and_then(|file| file.parent().map(PathBuf::from));
-    let mut rules = Ruleset::default()
-        .handle_access(AccessFs::from_all(ABI::V6))?
-        .handle_access(AccessNet::BindTcp)?
-        .scope(Scope::from_all(ABI::V6))?
-        .create()?;
     let folders = ["/etc", "/lib", "/lib64", "/usr/lib", "/usr/lib64"].map(PathBuf::from);
-    for folder in folders.into_iter().chain(resolver_folder).filter(|folder| folder.exists()) {
-        rules = rules.add_rule(PathBeneath::new(PathFd::new(folder)?, AccessFs::ReadFile))?;
-    }
-    match rules.restrict_self()?.ruleset {
-        RulesetStatus::NotEnforced => Err("the kernel does not have it enabled".into()),
-        _ => Ok(()),
-    }
+    folders.into_iter().chain(resolver_folder).collect()
 }
 
-/// The runtime, the allocator, sockets and the resolver. The rest gets ENOSYS, so `clone3` falls back to `clone`.
+/// The runtime, the allocator, sockets and the resolver.
 #[rustfmt::skip]
 const CALLS: &[i64] = {
     use libc::*;
@@ -100,7 +52,7 @@ const CALLS: &[i64] = {
     ]
 };
 
-fn restrict_calls() -> Step {
+fn conditional_calls() -> Result<Conditional, Cause> {
     let first = |op: SeccompCmpOp, values: &[u64]| argument_in(0, op, values);
     let thread = libc::CLONE_THREAD as u64;
     let families = [libc::AF_INET, libc::AF_INET6].map(|family| family as u64);
@@ -111,8 +63,7 @@ fn restrict_calls() -> Step {
     sockets
         .push(SeccompRule::new(vec![equal(0, libc::AF_NETLINK)?, equal(2, libc::NETLINK_ROUTE)?])?);
 
-    let mut rules: BTreeMap<_, _> = CALLS.iter().map(|call| (*call, Vec::new())).collect();
-    rules.extend([
+    Ok(vec![
         (libc::SYS_socket, sockets),
         // The runtime makes a pair for signals. One of streams can be connected to nothing else.
         (
@@ -126,15 +77,7 @@ fn restrict_calls() -> Step {
             libc::SYS_ioctl,
             argument_in(1, SeccompCmpOp::Eq, &[libc::FIONBIO as _, libc::FIONREAD as _])?,
         ),
-    ]);
-    let refuse = SeccompAction::Errno(libc::ENOSYS as u32);
-    let filter = SeccompFilter::new(
-        rules,
-        refuse,
-        SeccompAction::Allow,
-        std::env::consts::ARCH.try_into()?,
-    )?;
-    Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
+    ])
 }
 
 /// Rules that match when the argument at `index` compares to one of `values`.

@@ -59,6 +59,8 @@ impl<'a> Record<'a> {
             let (session, policy) = (session_of(route), &call.policy.digest);
             let caller = audit::Caller { client, agent, session, policy };
             let trail = supervisor.audit.call(caller, &call.request, detectors);
+            // A call whose record would not say what it was does not run.
+            let opened = opened.and(masking.check());
             (masking, trail.into(), opened)
         });
         (Record { call, route, tenant, typing: false.into(), masking, trail }, opened)
@@ -75,7 +77,16 @@ impl<'a> Record<'a> {
 
     /// Runs `work` on `bytes` of the call's text, without keeping other tenants waiting.
     pub async fn compute<T>(&self, bytes: usize, work: impl FnOnce() -> T) -> T {
-        self.turn(bytes).await.run(work)
+        let done = self.turn(bytes).await.run(work);
+        self.stop_if_withheld();
+        done
+    }
+
+    /// Ends a call whose text could not be masked. [`Record::mask`] gives the reason.
+    pub fn stop_if_withheld(&self) {
+        if self.masker().has_failed() {
+            self.call.handle.cancel("its text could not be masked");
+        }
     }
 
     pub async fn note_workspace(&self, path: &Path) {
@@ -96,12 +107,23 @@ impl<'a> Record<'a> {
         // Approvers' names are all that is still to be masked.
         let masks = self.masker().is_on() && !approvers.is_empty();
         let turn = self.tenant.turn(masks, self.call.size()).await;
-        turn.run(write).map_err(Refusal::unavailable)
+        self.masking.check()?;
+        turn.run(write).map_err(Refusal::unavailable)?;
+        self.masking.check()
     }
 
+    /// If any of the call's text could not be masked, the call fails and has no output.
     pub fn mask(&self, mut result: ToolResult) -> ToolResult {
+        let earlier = self.masker().take_failure();
+        result.output = result.output.filter(|_| earlier.is_none());
         self.masker().mask_result(&mut result);
-        result
+        let Some(failure) = earlier.or(self.masker().take_failure()) else { return result };
+        let sequel = match result.usage {
+            Some(_) => "the tool ran, but its output is withheld",
+            None => "call again",
+        };
+        let refusal = Refusal::unavailable(format!("cannot mask the text: {failure}; {sequel}"));
+        ToolResult { success: false, error: Some(refusal.failure()), output: None, ..result }
     }
 
     /// Records a masked result that holds about `size` bytes, and gives what may be sent.
@@ -124,6 +146,9 @@ impl<'a> Record<'a> {
             result: &result,
             elapsed: handle.arrived.elapsed(),
         });
+        if let Some(failure) = self.masker().take_failure() {
+            tracing::warn!("text was withheld from the call's audit record: {failure}");
+        }
         let reply = Reply::ToolResult(result.into());
         let line = if size > SMALL { Line::packed(&reply) } else { Line::of(&reply) };
         line.charged_to(&self.tenant.unread)

@@ -86,7 +86,7 @@ impl<'a> Streamer<'a> {
     fn emit(&self, index: usize, bytes: &[u8]) {
         const TAIL: &str = "\"}}\n";
         if bytes.is_empty() {
-            return;
+            return self.record.stop_if_withheld();
         }
         let Lane { stream, head, .. } = &self.lanes[index];
         self.record.note_output(*stream, bytes);

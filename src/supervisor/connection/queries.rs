@@ -35,10 +35,11 @@ pub async fn mask(supervisor: &Supervisor, uid: u32, query: MaskText, restore: b
     let reply = || {
         tenant.check_unread()?;
         let masking = Masking::of(supervisor, &route)?;
-        Ok(match restore {
+        let reply = match restore {
             true => Reply::Unmasked { text: masking.masker.unmask_text(&query.text)? },
             false => Reply::Masked { text: masking.masker.mask_text(&query.text) },
-        })
+        };
+        masking.check().map(|()| reply)
     };
     let turn = tenant.turn(Masking::is_on(&route), query.text.len()).await;
     turn.run(|| line_of(reply()).charged_to(&tenant.unread))

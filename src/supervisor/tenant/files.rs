@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
 
+use crate::process::worker::Worker;
 use crate::progress::Progress;
 use crate::sync::lock;
 
@@ -37,6 +38,8 @@ pub enum Hung {
 pub struct Files {
     running: Arc<Semaphore>,
     stuck: Arc<Stuck>,
+    /// Apart from the one that masks, which a slow pattern can keep busy.
+    worker: Option<Arc<Worker>>,
 }
 
 /// The jobs that were given up and have not returned.
@@ -55,7 +58,11 @@ impl Files {
         static CORES: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
             rustix::thread::sched_getaffinity(None).map_or(1, |cores| cores.count() as usize)
         });
-        Files { running: Arc::new(Semaphore::new(CORES.max(4))), stuck: Arc::default() }
+        Files {
+            running: Arc::new(Semaphore::new(CORES.max(4))),
+            stuck: Arc::default(),
+            worker: Worker::if_available(),
+        }
     }
 
     /// Runs `work` on a thread of its own. Dropping the future fails the work's next step.
@@ -64,7 +71,7 @@ impl Files {
         work: impl FnOnce(&Progress) -> T + Send + 'static,
     ) -> Result<T, Hung> {
         let permit = self.running.clone().acquire_owned().await.expect("it is never closed");
-        let progress = Arc::new(Progress::avoiding(self.stuck.paths()?));
+        let progress = Arc::new(Progress::new(self.stuck.paths()?, self.worker.clone()));
         let (reporter, span) = (progress.clone(), tracing::Span::current());
         let thread = tokio::task::spawn_blocking(move || span.in_scope(|| work(&reporter)));
         Job { thread: Some((thread, permit)), progress, stuck: self.stuck.clone() }.wait().await

@@ -13,6 +13,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 pub use files::Hung;
 
 use super::allowance::Tally;
+use crate::process::worker::Worker;
 use crate::sync::lock;
 
 /// Plain work on up to this many bytes costs less than handing the other calls to another thread.
@@ -30,6 +31,8 @@ pub struct Tenant {
     agent: String,
     /// A tenant's text is worked on by one thread at a time.
     text: Semaphore,
+    /// It searches that text for what to mask.
+    pub worker: Option<Arc<Worker>>,
     pub files: files::Files,
     pub records: Arc<records::Records>,
     /// Bytes of replies that its clients have not read.
@@ -55,6 +58,7 @@ impl Tenants {
         let new = || Tenant {
             agent: agent.unwrap_or_default().into(),
             text: Semaphore::new(1),
+            worker: Worker::if_available(),
             files: files::Files::new(),
             records: Arc::new(records::Records::new(uid, agent)),
             unread: Tally::default(),

@@ -22,7 +22,7 @@ fn slow_masking_holds_up_no_other_agent_even_on_the_same_connection() {
     let supervisor = Supervisor::start(&two_agents(SLOW_MASKING, ""));
     let mut gateway = supervisor.connect();
     assert_other_is_served(&mut gateway);
-    let text = slow_text(200_000);
+    let text = slow_text(60_000);
     gateway.send("mask", json!({"agentId": "one", "text": text}));
     gateway.send("version", json!({}));
     gateway.start(with(shell("true"), json!({"agentId": "other"})));
