@@ -1,8 +1,9 @@
-//! The rate of masking, with every detector and one pattern on.
+//! The cost of masking, with every detector and one pattern on: in this process, and through a supervisor.
 
 use std::process::Stdio;
 
 use paddock::mask::Tables;
+use serde_json::json;
 
 use crate::measure::*;
 use crate::support::*;
@@ -58,6 +59,37 @@ pub fn run() {
         lone_row(&format!("Masking {name}"), rate(rounds * text.len(), &samples));
     }
     through_a_call();
+    small_calls();
+}
+
+/// What a call with little text pays, at first and from then on, beside an agent without masking.
+fn small_calls() {
+    const AGENTS: usize = 30;
+    const ROUNDS: usize = 300;
+    let masking = json!({"detectors": DETECTORS, "patterns": {PATTERN.0: PATTERN.1}});
+    let agents = (0..AGENTS).flat_map(|n| {
+        [
+            json!({"id": format!("masked{n}"), "sandbox": {"masking": masking}}),
+            json!({"id": format!("plain{n}")}),
+        ]
+    });
+    let supervisor =
+        Supervisor::start(&json!({"agents": {"list": Vec::from_iter(agents)}}).to_string());
+    let mut client = supervisor.connect();
+    let echo = supervisor.in_workspace(shell("echo 13812345678"));
+    let firsts: Vec<usize> = (0..AGENTS).collect();
+    for (measure, numbers) in
+        [("A masked agent's first call", firsts), ("A masked call", vec![0; ROUNDS])]
+    {
+        let [mut masked, mut plain] = <[Samples; 2]>::default();
+        for n in numbers {
+            for (kind, samples) in [("masked", &mut masked), ("plain", &mut plain)] {
+                let payload = with(echo.clone(), json!({"agentId": format!("{kind}{n}")}));
+                samples.time_after_gap(|| call(&mut client, &payload));
+            }
+        }
+        row(&format!("{measure}, median"), masked.median(), "ms", "no masking", plain.median());
+    }
 }
 
 fn through_a_call() {

@@ -11,7 +11,7 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// Lower ids belong to the system and to people.
 const LOWEST_UID: u32 = 1000;
 
-/// The egress worker's uid and gid: the one below the default `supervisor.uidRange`.
+/// The workers' uid and gid: the one below the default `supervisor.uidRange`.
 pub const WORKER_ID: u32 = 0x6fff_ffff;
 
 /// Everything outside `sandbox`, agents and clients.

@@ -15,6 +15,7 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, SeccompRule};
 
 use super::privileges;
 use crate::policy::WORKER_ID;
+use crate::sys::fork;
 
 /// For a container whose user namespace does not map [`WORKER_ID`].
 const NOBODY: u32 = 65_534;
@@ -37,10 +38,11 @@ pub fn step(step: &'static str, work: impl FnOnce() -> Result<(), Cause>) -> Res
     work().map_err(|cause| Error { step, cause })
 }
 
-/// Becomes the workers' user, with no capability and no core dump, and shows as `name` in `ps`.
+/// Becomes the workers' user, named `name` in `ps`, with no capability, core dump or inherited descriptor.
 pub fn drop_privileges(name: &CStr) -> Result<(), Error> {
     step("drop its privileges", || {
         prctl::set_name(name)?;
+        fork::close_inherited()?;
         setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
         if privileges::can_bound() {
             privileges::bound_to(CapabilitySet::empty())?;

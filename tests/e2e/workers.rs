@@ -78,6 +78,7 @@ fn assert_masks(supervisor: &Supervisor) {
 #[test]
 fn a_worker_is_unprivileged_and_dies_with_the_supervisor_even_when_stopped() {
     let mut supervisor = start();
+    supervisor.restart_under(&["sh", "-c", "exec \"$@\" 9</etc/passwd", "sh"]);
     assert_masks(&supervisor);
     let pid = the_worker(&supervisor);
     let ids = vec![WORKER_ID.to_string(); 4].join("\t");
