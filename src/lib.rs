@@ -34,6 +34,7 @@ mod progress;
 pub mod protocol;
 #[doc(hidden)]
 pub mod sandbox;
+mod setup_error;
 #[doc(hidden)]
 pub mod state;
 #[doc(hidden)]

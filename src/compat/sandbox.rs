@@ -4,8 +4,8 @@ pub use super::quota;
 pub use crate::operator::probe::{Probe, probe};
 use crate::progress::Progress;
 use crate::protocol::Violation;
-use crate::sandbox::error::Step;
 use crate::sandbox::{Control, Error, Job, Outcome, Running, Sandbox, Sandboxes};
+use crate::setup_error::Step;
 
 impl Sandboxes {
     /// Confines and starts one call. Dropping the future, or the call's `control`, leaves nothing running.

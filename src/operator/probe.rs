@@ -8,7 +8,6 @@ use rustix::mount::MountAttrFlags;
 
 use crate::policy::plan::Quotas;
 use crate::process::{Channel, helper};
-use crate::sandbox::error::Step;
 use crate::sandbox::landlock::{self, Rules};
 use crate::sandbox::mount::{HARMLESS, NAMESPACE_REMEDY, NAMESPACES, copy_tree, new_mount};
 use crate::sandbox::seccomp::Filters;
@@ -18,6 +17,7 @@ use crate::sandbox::supervisor::mounts::mount_tripwire;
 use crate::sandbox::supervisor::services::{check_privileges, unreadable};
 use crate::sandbox::supervisor::spawner::Spawner;
 use crate::sandbox::{Error, Owner, SPAWNER_COMMAND};
+use crate::setup_error::Step;
 use crate::sys::mount::restrict_tree;
 use crate::sys::notify::Trap;
 

@@ -29,6 +29,9 @@ const MAX_MESSAGE: usize = 256 << 20;
 /// One end of a socket pair. A message is JSON in packets, each after a byte that says whether more follow.
 pub struct Channel(OwnedFd);
 
+// It is one `OwnedFd`, which is never replaced.
+impl crate::sys::readiness::sealed::Owner for Channel {}
+
 impl Channel {
     pub fn pair() -> io::Result<(Channel, Channel)> {
         let (kind, flags) = (SocketType::SEQPACKET, SocketFlags::CLOEXEC);

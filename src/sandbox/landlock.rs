@@ -7,8 +7,8 @@ use landlock::{
     RulesetCreated, RulesetCreatedAttr, RulesetStatus, make_bitflags,
 };
 
-use super::error::{Error, Step};
 use crate::decide::Rights;
+use crate::setup_error::{Error, Step};
 
 const REMEDY: &str =
     "use Linux 6.1 or later with Landlock turned on: add `landlock` to the kernel's lsm= parameter";

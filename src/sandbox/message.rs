@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::error::Error;
 use super::job::{Exit, Work};
 use crate::decide::Rights;
 use crate::monitor::Emulation;
 use crate::protocol::Usage;
+use crate::setup_error::Error;
 use crate::survey::Owner;
 use crate::view::RawPath;
 

@@ -10,7 +10,6 @@
 //! | `tool` | the tool's user |
 #![forbid(unsafe_code)]
 
-pub(crate) mod error;
 mod init;
 mod job;
 pub(crate) mod landlock;
@@ -21,7 +20,8 @@ mod spawner;
 pub(crate) mod supervisor;
 mod tool;
 
-pub use error::Error;
+pub(crate) use crate::setup_error as error;
+pub use crate::setup_error::Error;
 pub use init::{nscd, subreaper_main};
 pub use job::*;
 pub use message::{SPAWNER_COMMAND, SUBREAPER_COMMAND};

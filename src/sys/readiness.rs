@@ -7,15 +7,12 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use crate::process::Channel;
-
-mod sealed {
-    /// Owns one descriptor for all its life.
+pub(crate) mod sealed {
+    /// Owns one descriptor for all its life. The soundness of `watch` rests on that.
     pub trait Owner {}
 }
 
 impl sealed::Owner for OwnedFd {}
-impl sealed::Owner for Channel {}
 impl sealed::Owner for UnixStream {}
 impl sealed::Owner for UnixListener {}
 

@@ -21,7 +21,6 @@ pub use subreaper::subreaper_main;
 use self::mounts::{Detached, enter_view, mount_view, open};
 use self::nscd::Nscd;
 use self::reap::Children;
-use super::error::{Error, PRIVILEGES, Step};
 use super::job::Exit;
 use super::landlock::Rules;
 use super::message::{Config, FromInit, ToInit};
@@ -30,6 +29,7 @@ use super::tool::{self, Inherited};
 use crate::absence::is_shortage;
 use crate::policy::plan::USER;
 use crate::process::{Channel, privileges};
+use crate::setup_error::{Error, PRIVILEGES, Step};
 use crate::survey::Owner;
 use crate::sys::fork;
 

@@ -9,10 +9,10 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, mkdirat, openat2, sym
 use rustix::io::Errno;
 use rustix::mount::{MountAttrFlags, MoveMountFlags, OpenTreeFlags, move_mount, open_tree};
 
-use crate::sandbox::error::{Error, Step};
 use crate::sandbox::landlock::Rules;
 use crate::sandbox::message::{Config, Mount, MountKind};
 use crate::sandbox::mount::{HARMLESS, NAMESPACE_REMEDY, SCRATCH, VIEW, copy_tree, new_mount};
+use crate::setup_error::{Error, Step};
 use crate::sys::mount::restrict_tree;
 
 /// The mounts that init was handed.

@@ -18,9 +18,9 @@ use seccompiler::{
 
 use self::allowlist::ALLOWED;
 use self::dispatch::{by_number, verdict, when_among};
-use super::error::{Error, Step};
 use crate::decide::ioctls;
 use crate::monitor::{Test, trapped_calls};
+use crate::setup_error::{Error, Step};
 use crate::sys::notify::install_with_listener;
 
 const REMEDY: &str =

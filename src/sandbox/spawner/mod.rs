@@ -8,13 +8,13 @@ use nix::sched::{CloneFlags, unshare};
 use nix::sys::resource::{Resource, setrlimit};
 use rustix::thread::CapabilitySet;
 
-use super::error::{Error, PRIVILEGES, Step};
 use super::init;
 use super::message::{FromInit, Spawn};
 use super::mount::{NAMESPACE_REMEDY, NAMESPACES, SCRATCH, VIEW};
 use super::seccomp::Filters;
 use super::tool::Inherited;
 use crate::process::{Channel, privileges};
+use crate::setup_error::{Error, PRIVILEGES, Step};
 use crate::sys::fork;
 
 /// The spawner's `main`. `builtin` is what [`Work::Builtin`](super::Work::Builtin) runs; it gives the exit status.

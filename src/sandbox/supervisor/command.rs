@@ -9,9 +9,9 @@ use crate::policy::Plan;
 use crate::policy::plan::{HOME, USER};
 use crate::progress::Progress;
 use crate::protocol::TerminalSize;
-use crate::sandbox::error::{Error, Step};
 use crate::sandbox::job::Job;
 use crate::sandbox::message::Exec;
+use crate::setup_error::{Error, Step};
 use crate::view::{Resolver, View};
 
 pub(crate) struct Command {

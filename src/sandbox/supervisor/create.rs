@@ -20,8 +20,8 @@ use crate::decide::replaced;
 use crate::denial::QuotaDenial;
 use crate::monitor::{Tripwire, Watch};
 use crate::process::Channel;
-use crate::sandbox::error::{DOCTOR, Error, Step};
 use crate::sandbox::message::FromInit;
+use crate::setup_error::{DOCTOR, Error, Step};
 use crate::sys::notify::Listener;
 
 /// Past this, init is taken to hang, as on a dead network file system.

@@ -19,9 +19,9 @@ use crate::monitor::{CallState, Denials, Monitor, Notification, Response};
 use crate::policy::plan::Quotas;
 use crate::process::Channel;
 use crate::protocol::{Contact, Usage};
-use crate::sandbox::error::{DOCTOR, Error};
 use crate::sandbox::job::{Event, Exit};
 use crate::sandbox::message::ToInit;
+use crate::setup_error::{DOCTOR, Error};
 use crate::sys::notify::{Answer, Trap};
 
 /// For how many ticks in a row the sockets' buffers may go uncounted before the call is stopped.

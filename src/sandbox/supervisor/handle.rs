@@ -14,8 +14,8 @@ use crate::monitor::Denials;
 use crate::policy::plan::OnViolation;
 use crate::process::Channel;
 use crate::protocol::Violation;
-use crate::sandbox::error::{Error, Step};
 use crate::sandbox::job::{Control, Outcome, Running};
+use crate::setup_error::{Error, Step};
 use crate::survey::Owner;
 
 /// A sandbox, or in mode `off` only a process that waits for its command. Dropping it destroys it.

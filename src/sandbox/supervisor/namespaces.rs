@@ -6,8 +6,8 @@ use super::cgroup::{Cgroup, Counters};
 use super::mounts::mount_tripwire;
 use super::services::Services;
 use crate::process::Channel;
-use crate::sandbox::error::{Error, Step};
 use crate::sandbox::message::Spawn;
+use crate::setup_error::{Error, Step};
 
 /// An init that waits for its config. It ends when the channel closes, so the fields are in the order of teardown.
 pub(crate) struct Namespaces {

@@ -13,7 +13,7 @@ use super::requests::Requests;
 use super::services::Services;
 use super::spec::Spec;
 use super::threads::Threads;
-use crate::sandbox::error::Error;
+use crate::setup_error::Error;
 use crate::sync::lock;
 
 const MAX_SPARES: usize = 16;

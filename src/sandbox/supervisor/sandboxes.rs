@@ -11,8 +11,8 @@ use super::services::Services;
 use super::spec::Spec;
 use crate::policy::plan::{Delete, Quotas};
 use crate::progress::Progress;
-use crate::sandbox::error::{Error, Step};
 use crate::sandbox::job::{Job, Running, Work};
+use crate::setup_error::{Error, Step};
 use crate::survey::{Cache, survey};
 
 /// A build is waited for as long as its call may run, within these bounds. Past that it hangs on a file system.

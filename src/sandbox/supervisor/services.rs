@@ -11,8 +11,8 @@ use super::spawner::Spawner;
 use crate::egress::Egress;
 use crate::monitor::Watcher;
 use crate::process::privileges::NEEDED;
-use crate::sandbox::error::{Error, Step};
 use crate::sandbox::landlock;
+use crate::setup_error::{Error, Step};
 
 pub(crate) struct Services {
     pub spawner: Spawner,

@@ -5,8 +5,8 @@ use std::process::{Child, Stdio};
 use std::sync::Mutex;
 
 use crate::process::{self, Channel};
-use crate::sandbox::error::{Error, Step};
 use crate::sandbox::message::{SPAWNER_COMMAND, Spawn};
+use crate::setup_error::{Error, Step};
 use crate::sync::lock;
 
 /// It is started again if it dies.

@@ -4,7 +4,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::requests::{Request, Requests};
-use crate::sandbox::error::{Error, Step};
+use crate::setup_error::{Error, Step};
 use crate::sync::lock;
 
 /// A sandbox that takes this long to end hangs on a file system. A shutdown waits this long for the next to end.

@@ -10,9 +10,9 @@ use super::handle::{Built, Pending, Sandbox, ToolProcess};
 use super::requests::Requests;
 use super::stdio::Stdio;
 use crate::process::{Channel, helper};
-use crate::sandbox::error::{Error, Step};
 use crate::sandbox::job::{Job, Work};
 use crate::sandbox::message::{FromInit, HostConfig, SUBREAPER_COMMAND};
+use crate::setup_error::{Error, Step};
 use crate::survey::{Caller, Owner};
 
 const REMEDY: &str = "check the supervisor's limits on descriptors and processes";

@@ -6,10 +6,10 @@ use nix::sys::signal::SigSet;
 
 use super::start::{CANNOT_RUN, detach, fail, receive, run};
 use crate::process::Channel;
-use crate::sandbox::error::{Error, Step};
 use crate::sandbox::landlock::Rules;
 use crate::sandbox::message::{Exec, FromInit};
 use crate::sandbox::seccomp::Filters;
+use crate::setup_error::{Error, Step};
 
 /// What every sandbox inherits from the spawner.
 pub(crate) struct Inherited {

@@ -9,7 +9,7 @@ use rustix::fs::{FlockOperation, flock};
 
 use super::folders::{Folders, REMEDY, SOCKET_LIMIT, UNIFIED, number, remove};
 use super::scope;
-use crate::sandbox::error::{Error, Step};
+use crate::setup_error::{Error, Step};
 
 const PREFIX: &str = "paddock-";
 const CONTROLLERS: [&str; 3] = ["memory", "pids", "cpu"];

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::folders::{Folders, REMEDY, number};
 use crate::denial::QuotaDenial;
-use crate::sandbox::error::{Error, Step};
+use crate::setup_error::{Error, Step};
 
 /// How far below its limit a v1 group can be when an allocation fails there.
 const LAST_ALLOCATION: u64 = 1 << 20;

@@ -13,7 +13,7 @@ use cgroups_rs::fs::pid::PidController;
 use super::counters::Counters;
 use super::folders::{Folders, REMEDY, SOCKET_LIMIT, number, remove};
 use crate::policy::plan::Quotas;
-use crate::sandbox::error::{Error, Step};
+use crate::setup_error::{Error, Step};
 
 /// The kernel's default period, in microseconds, and the least quota that it takes.
 const CPU_PERIOD: u64 = 100_000;
