@@ -47,7 +47,7 @@ impl ListMatcher {
         }
     }
 
-    /// Whether the quiet list names a path, for every program and to the letter.
+    /// Whether the quiet list names a path, exactly and for every program.
     pub(crate) fn is_always_quiet(&self, path: &Path) -> bool {
         self.lists.quiet.iter().any(|entry| path.as_os_str() == entry.as_str())
     }

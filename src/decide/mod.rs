@@ -23,6 +23,8 @@ mod mounts;
 pub(crate) mod network;
 mod place;
 pub(crate) mod syscalls;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use facts::Facts;
 pub(crate) use files::{Action, Decision, FileRules};

@@ -20,6 +20,8 @@ mod response;
 mod skeleton;
 pub mod sockets;
 mod state;
+#[cfg(test)]
+mod tests;
 mod thread;
 mod tripwire;
 mod unresolved;

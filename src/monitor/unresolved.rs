@@ -101,7 +101,7 @@ impl FileGuard {
 }
 
 /// Whether a path goes on past a process's `cwd`, `root` or `fd/N`.
-fn leads_through_proc(path: &Path) -> bool {
+pub(super) fn leads_through_proc(path: &Path) -> bool {
     let is_link = |folder: &Path| {
         folder.ends_with("cwd")
             || folder.ends_with("root")

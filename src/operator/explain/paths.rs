@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Answer, Stop};
+use super::answer::{Answer, Stop};
 use crate::decide::Access;
 use crate::policy::{Ask, Dir, Plan, Route};
 use crate::protocol::{Rule, Tool, ToolCall};

@@ -1,5 +1,6 @@
 //! The operator's tools, through `paddockd`.
 
+mod agreement;
 mod config;
 mod explain;
 mod grants;
