@@ -12,21 +12,17 @@ use crate::survey;
 pub(super) fn review(policy: &Arc<Policy>, default_workspace: Option<PathBuf>) -> Vec<String> {
     let mut found = Vec::new();
     for agent in policy.agents() {
-        let cautions =
-            [default_workspace.clone(), None].into_iter().find_map(|default_workspace| {
-                let call = ToolCall {
-                    agent_id: Some(agent.id.clone()),
-                    default_workspace,
-                    ..ToolCall::default()
-                };
-                let (plan, place) = plan_call(&policy.route(0, &call).ok()?, &call)?;
-                plan.confined.then(|| survey::cautions(&plan, &place))
-            });
+        let gaps = [default_workspace.clone(), None].into_iter().find_map(|default_workspace| {
+            let call = ToolCall {
+                agent_id: Some(agent.id.clone()),
+                default_workspace,
+                ..ToolCall::default()
+            };
+            let (plan, place) = plan_call(&policy.route(0, &call).ok()?, &call)?;
+            plan.confined.then(|| survey::gaps(&plan, &place))
+        });
         found.extend(
-            cautions
-                .into_iter()
-                .flatten()
-                .map(|it| printable(&format!("agent {}: {it}", agent.id))),
+            gaps.into_iter().flatten().map(|it| printable(&format!("agent {}: {it}", agent.id))),
         );
     }
     found

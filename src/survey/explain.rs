@@ -5,7 +5,9 @@ use std::path::Path;
 use rustix::fs::FileType;
 
 use super::host::trace;
-use super::{Place, Runtime, survey};
+use super::place::Place;
+use super::runtime::Runtime;
+use super::steps::survey;
 use crate::decide::{Access, Action, Decision, Facts, FileRules, ListMatcher};
 use crate::denial::{Denial, Setting};
 use crate::policy::Plan;

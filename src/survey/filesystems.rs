@@ -5,8 +5,8 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::Surveyor;
 use super::names::{Names, try_folder, try_name};
+use super::surveyor::Surveyor;
 use crate::absence::{leads_nowhere, unless_absent};
 use crate::progress::Progress;
 use crate::sandbox::Error;
@@ -65,8 +65,8 @@ impl Surveyor<'_> {
                 gaps.entry(gap).or_default().push(path);
             }
         }
-        let cautions: Vec<_> = gaps.into_iter().map(|(gap, paths)| gap.words(paths)).collect();
-        cautions.into_iter().for_each(|caution| self.caution(caution));
+        let warnings: Vec<_> = gaps.into_iter().map(|(gap, paths)| gap.words(paths)).collect();
+        warnings.into_iter().for_each(|words| self.warn(words));
         for (folder, _) in findings.names.iter().filter(|(_, names)| **names != Names::Exact) {
             self.view.fold_names_in(folder);
         }

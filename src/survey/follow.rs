@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::Surveyor;
 use super::host::{Blocked, Trace, trace_partly};
+use super::surveyor::Surveyor;
 use crate::absence::{is_shortage, leads_nowhere};
 use crate::sandbox::Error;
 use crate::sandbox::error::DOCTOR;

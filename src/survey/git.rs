@@ -1,8 +1,9 @@
 //! `protectGit`: finding the repositories whose files make the host's git run code.
 //!
 //! A tool may have made any of what is looked at here, so the work is bounded, and no symlink is followed to find them.
+//! Nothing that a tool can add or remove, such as a `HEAD`, may hide a repository from the next call.
 
-use std::collections::HashSet;
+use std::collections::VecDeque;
 use std::fs::FileType;
 use std::io;
 use std::os::fd::AsFd;
@@ -12,31 +13,21 @@ use rustix::fs::ResolveFlags;
 use rustix::io::Errno;
 
 use super::git_config::pointer;
+use super::git_guard::{REMEDY, Repositories};
+use super::git_settings::read_start;
 use super::host::Trace;
-use super::{Surveyor, descriptor_limit, stalled};
+use super::stalled;
+use super::surveyor::Surveyor;
 use crate::absence::{entries, leads_nowhere, unless_absent};
 use crate::decide::git::KEPT;
-use crate::policy::plan::Layer;
 use crate::sandbox::Error;
-use crate::view::{Entry, ReadOnly, Source, open_plainly};
+use crate::view::{Entry, Source, open_plainly};
 
 /// How many entries of a grant are looked at for repositories, and how many folders beneath `.git` for submodules.
 const MAX_FOLDERS: usize = 256;
-/// One call's work. A look is one step, and a guarded path is one for each name below its grant, since each is pinned.
-const MAX_STEPS: usize = 8_192;
-pub(super) const REMEDY: &str = "let root read it, or set filesystem.protectGit to false";
-
-/// One call's search for repositories.
-pub(super) struct Repositories<'s, 'a> {
-    pub surveyor: &'s mut Surveyor<'a>,
-    layer: Layer,
-    /// The git folders and the paths that have been dealt with.
-    done: HashSet<PathBuf>,
-    /// None once a limit was passed.
-    steps_left: Option<usize>,
-    /// A sandbox's init holds a descriptor for each.
-    mounts_left: usize,
-}
+/// Git's own folders in a git folder. Some are large, and none holds a submodule.
+const OWN_FOLDERS: [&str; 9] =
+    ["objects", "refs", "logs", "hooks", "info", "branches", "worktrees", "lfs", "rr-cache"];
 
 impl Surveyor<'_> {
     /// Protects the repository at or around the top of each writable grant, and those one folder down.
@@ -52,17 +43,11 @@ impl Surveyor<'_> {
                 _ => None,
             })
             .collect();
-        let mut search = Repositories {
-            surveyor: self,
-            layer,
-            done: HashSet::new(),
-            steps_left: Some(MAX_STEPS),
-            mounts_left: descriptor_limit() / 8 * 5,
-        };
+        let mut search = Repositories::new(self, layer);
         // The tops come first, so that nothing made beneath them can use up their share.
         grants.iter().try_for_each(|(grant, _)| search.at_top(grant))?;
         for (grant, top) in &grants {
-            for folder in search.subfolders(grant)? {
+            for folder in search.subfolders(grant)?.0 {
                 search.below_top(grant, top, &folder)?;
             }
         }
@@ -85,10 +70,11 @@ impl Repositories<'_, '_> {
             if let Some(found) = found {
                 self.work_tree(folder, found, folder == grant)?;
             }
-            if self.is_git_folder(folder)? {
-                return self.git_folder(folder, None);
+            let is_git_folder = self.is_git_folder(folder)?;
+            if is_git_folder {
+                self.git_folder(folder, None)?;
             }
-            if found.is_some() {
+            if (is_git_folder || found.is_some()) && !self.is_writable(folder) {
                 break;
             }
         }
@@ -103,7 +89,7 @@ impl Repositories<'_, '_> {
         let found = match open_plainly(top.as_fd(), rest, false, ResolveFlags::NO_XDEV) {
             Err(Errno::NOENT) => None,
             Err(Errno::XDEV) if !seen(folder, stalled::answers(folder))? => {
-                self.surveyor.caution(format!(
+                self.surveyor.warn_of_repository(format!(
                     "the file system at {} does not answer, so filesystem.protectGit only guards a \
                          repository there against accidents; mend or unmount it",
                     folder.display()
@@ -112,16 +98,12 @@ impl Repositories<'_, '_> {
             }
             _ => self.kind_if_open(&git)?,
         };
-        match found {
+        if let Some(found) = found {
             // The host's git follows a submodule's pointer, but not that of a work tree below.
-            Some(found) => {
-                let is_followed =
-                    found.is_file() && self.kind(&grant.join(".gitmodules"))?.is_some();
-                self.work_tree(folder, found, is_followed)
-            }
-            None if self.is_git_folder(folder)? => self.git_folder(folder, None),
-            None => Ok(()),
+            let is_followed = found.is_file() && self.kind(&grant.join(".gitmodules"))?.is_some();
+            self.work_tree(folder, found, is_followed)?;
         }
+        if self.is_git_folder(folder)? { self.git_folder(folder, None) } else { Ok(()) }
     }
 
     /// A folder that holds a `.git` of the kind `found`. With `is_followed`, a pointer is kept as it is.
@@ -165,84 +147,84 @@ impl Repositories<'_, '_> {
         let Some(trace) = self.follow(&file.with_file_name("").join(target))? else {
             return Ok(None);
         };
-        Ok(self.follow(&trace.path.join("HEAD"))?.and_then(|head| head.source).and(Some(trace)))
+        for name in ["HEAD", "config", "commondir"] {
+            if self.follow(&trace.path.join(name))?.is_some_and(|file| file.source.is_some()) {
+                return Ok(Some(trace));
+            }
+        }
+        Ok(None)
     }
 
     /// Guards a git folder and those of its submodules.
     fn git_folder(&mut self, git: &Path, tree: Option<&Path>) -> Result<(), Error> {
-        if !self.done.insert(git.join("HEAD")) {
+        if !self.visited.insert(git.into()) {
             return tree.map_or(Ok(()), |_| self.guard_settings(git, git, tree));
         }
-        let mut ahead = vec![git.to_owned()];
-        for _ in 0..MAX_FOLDERS {
-            let Some(folder) = ahead.pop().filter(|_| self.spend(1, git)) else { break };
-            if folder == git || self.kind(&folder.join("HEAD"))?.is_some() {
-                KEPT.iter().try_for_each(|name| self.guard_found(&folder.join(name)))?;
-                self.guard_settings(&folder, &folder, tree.filter(|_| folder == git))?;
-                let modules = folder.join("modules");
-                ahead.extend(self.kind(&modules)?.filter(FileType::is_dir).and(Some(modules)));
-            } else {
-                ahead.extend(self.subfolders(&folder)?);
-            }
+        if !self.spend(1, git) {
+            return Ok(());
         }
-        Ok(())
-    }
-
-    /// By what it holds, as git tells: a bare repository can have any name.
-    fn is_git_folder(&self, folder: &Path) -> Result<bool, Error> {
-        for name in ["HEAD", "objects", "refs"] {
-            if self.kind_if_open(&folder.join(name))?.is_none() {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    fn guard_found(&mut self, path: &Path) -> Result<(), Error> {
-        let trace = self.surveyor.trace_found(path)?;
-        self.guard(trace);
-        Ok(())
-    }
-
-    pub fn guard(&mut self, mut trace: Trace) {
-        let grant = self.surveyor.view.locate(&trace.path).mount;
-        let mut steps = 1;
-        if let Some(grant) = grant.filter(|it| it.is_writable_grant() && it.path != trace.path)
-            && let Some(Entry::Host(top, _)) = &grant.entry
-        {
-            let ways = trace.links.iter().map(|link| &link.path).chain([&trace.path]);
-            let ways = ways.filter_map(|way| way.strip_prefix(&grant.path).ok());
-            steps = ways.map(|way| way.iter().count()).sum();
-            trace.source = trace.source.map(|source| source.reached_through(top));
-        }
-        let is_new = self.done.insert(trace.path.clone());
-        if is_new && trace.source.is_some() {
-            match self.mounts_left.checked_sub(1) {
-                Some(left) => self.mounts_left = left,
-                None => steps = usize::MAX,
-            }
-        }
-        if (is_new || !trace.links.is_empty()) && self.spend(steps, &trace.path) {
-            self.surveyor.make_read_only(trace, ReadOnly::Git(self.layer.clone()));
-        }
-    }
-
-    /// Whether the call may take `steps` more. The first no is a warning.
-    pub fn spend(&mut self, steps: usize, at: &Path) -> bool {
-        let Some(left) = self.steps_left else { return false };
-        self.steps_left = left.checked_sub(steps);
-        if self.steps_left.is_none() {
-            self.surveyor.caution(format!(
-                "the grants hold more repositories' files than filesystem.protectGit can keep read-only, so \
-                 from {} on it only guards against accidents; grant fewer repositories",
-                at.display()
+        self.guard_files(git, tree)?;
+        let modules = git.join("modules");
+        let has_modules = self.kind(&modules)?.is_some_and(|kind| kind.is_dir());
+        if has_modules && !self.submodules(&modules)? {
+            self.surveyor.warn_of_repository(format!(
+                "{} holds more than {MAX_FOLDERS} folders, so filesystem.protectGit may miss a submodule \
+                 there; remove what is not needed, or add it to filesystem.readOnlyPaths",
+                modules.display()
             ));
         }
-        self.steps_left.is_some()
+        Ok(())
     }
 
-    pub fn is_writable(&self, path: &Path) -> bool {
-        self.surveyor.view.locate(path).is_writable_grant()
+    fn guard_files(&mut self, git: &Path, tree: Option<&Path>) -> Result<(), Error> {
+        KEPT.iter().try_for_each(|name| self.guard_found(&git.join(name)))?;
+        self.guard_settings(git, git, tree)
+    }
+
+    /// Guards the git folders beneath `modules`, the nearest first. False if there were too many to look at.
+    fn submodules(&mut self, modules: &Path) -> Result<bool, Error> {
+        let (mut ahead, mut saw_all) = (VecDeque::from([modules.to_owned()]), true);
+        for _ in 0..MAX_FOLDERS {
+            let Some(folder) = ahead.pop_front().filter(|_| self.spend(1, modules)) else {
+                return Ok(saw_all);
+            };
+            let is_git_folder = folder != modules
+                && (self.has_file(&folder, "HEAD")? || self.has_file(&folder, "config")?);
+            if is_git_folder {
+                self.guard_files(&folder, None)?;
+            }
+            let (below, is_whole) = self.subfolders(&folder)?;
+            saw_all &= is_whole;
+            for next in below {
+                let is_own = is_git_folder && OWN_FOLDERS.iter().any(|name| next.ends_with(name));
+                if !is_own || self.has_file(&next, "config")? {
+                    ahead.push_back(next);
+                }
+            }
+        }
+        Ok(saw_all && ahead.is_empty())
+    }
+
+    /// By what it holds, as git tells: a bare repository can have any name. A tool can take those away and put them
+    /// back, so the config that `git init` wrote, which is read-only, tells too.
+    fn is_git_folder(&self, folder: &Path) -> Result<bool, Error> {
+        let has = |name| Ok::<_, Error>(self.kind_if_open(&folder.join(name))?.is_some());
+        if has("HEAD")? && has("objects")? && has("refs")? {
+            return Ok(true);
+        }
+        let config = folder.join("config");
+        if !self.kind_if_open(&config)?.is_some_and(|kind| kind.is_file()) {
+            return Ok(false);
+        }
+        let start = match unless_absent(read_start(&config, 256)) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
+            start => seen(&config, start)?,
+        };
+        Ok(start.is_some_and(|it| memchr::memmem::find(&it, b"repositoryformatversion").is_some()))
+    }
+
+    fn has_file(&self, folder: &Path, name: &str) -> Result<bool, Error> {
+        Ok(self.kind(&folder.join(name))?.is_some_and(|kind| !kind.is_dir()))
     }
 
     fn kind(&self, path: &Path) -> Result<Option<FileType>, Error> {
@@ -261,19 +243,20 @@ impl Repositories<'_, '_> {
         }
     }
 
-    fn subfolders(&self, folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    /// The folders among the first entries, and whether those were all.
+    fn subfolders(&self, folder: &Path) -> Result<(Vec<PathBuf>, bool), Error> {
         self.surveyor.step(folder)?;
         let list = || {
-            let mut folders = Vec::new();
-            for entry in entries(folder)?.take(MAX_FOLDERS) {
+            let (mut folders, mut entries) = (Vec::new(), entries(folder)?);
+            for entry in entries.by_ref().take(MAX_FOLDERS) {
                 if let (true, entry) = entry? {
                     folders.push(entry.path());
                 }
             }
             folders.retain(|folder| !folder.ends_with(".git"));
-            Ok(folders)
+            Ok(Some((folders, entries.next().is_none())))
         };
-        seen(folder, list())
+        Ok(seen(folder, list())?.unwrap_or((Vec::new(), true)))
     }
 }
 

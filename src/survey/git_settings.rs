@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use nix::unistd::User;
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, openat2};
 
-use super::git::{REMEDY, Repositories};
 use super::git_config::{self, GitConfig, MAX_SIZE};
+use super::git_guard::{REMEDY, Repositories};
 use super::host::{Link, Trace};
 use crate::absence::{account, is_shortage, leads_nowhere, unless_absent};
 use crate::sandbox::Error;
@@ -80,7 +80,7 @@ impl Repositories<'_, '_> {
         trace.links.iter().for_each(|link| self.hold_link(link));
         let spot = self.surveyor.view.locate(&trace.path);
         if spot.node.is_some_and(|node| node.is_writable_grant() && node.is_folder()) {
-            self.surveyor.caution(format!(
+            self.surveyor.warn(format!(
                 "core.hooksPath names all of {}, which filesystem.protectGit leaves writable; keep the \
                  hooks in a folder of their own",
                 trace.path.display()
@@ -110,7 +110,7 @@ impl Repositories<'_, '_> {
             spot.is_granted() && spot.denied.is_none()
         };
         if config.is_none() && self.surveyor.trace(file).is_ok_and(is_shown) {
-            self.surveyor.caution(format!(
+            self.surveyor.warn_of_repository(format!(
                 "{} is over 1 MiB or is not a git config file, so filesystem.protectGit misses the hooks \
                  and files that it names; correct it",
                 file.display()
@@ -153,7 +153,7 @@ impl Repositories<'_, '_> {
         if source.kind != FileType::RegularFile || !(is_trusted || self.surveyor.is_given(&path)) {
             return Ok(None);
         }
-        match unless_absent(read_start(&path)) {
+        match unless_absent(read_start(&path, MAX_SIZE + 1)) {
             Ok(bytes) => Ok(bytes.filter(|bytes| self.spend(bytes.len() / BYTES_IN_STEP, file))),
             Err(cause) => self.unread(&path, cause),
         }
@@ -168,10 +168,10 @@ impl Repositories<'_, '_> {
 }
 
 /// Reads no further than the file's size, which is 0 for the kernel's files that wait or are used up by a read.
-fn read_start(path: &Path) -> io::Result<Vec<u8>> {
+pub(super) fn read_start(path: &Path, most: usize) -> io::Result<Vec<u8>> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = File::from(openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?);
-    let size = file.metadata()?.len().min(MAX_SIZE as u64 + 1);
+    let size = file.metadata()?.len().min(most as u64);
     let mut bytes = Vec::with_capacity(size as usize);
     file.take(size).read_to_end(&mut bytes)?;
     Ok(bytes)

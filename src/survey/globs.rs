@@ -9,8 +9,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::pattern::Pattern;
+use super::runtime::Runtime;
+use super::surveyor::{MAX_DEPTH, Surveyor, descriptor_limit};
 use super::walk::{MAX_PATH, Next, walk};
-use super::{MAX_DEPTH, Surveyor, descriptor_limit};
 use crate::denial::{FileDenial, GlobLimit};
 use crate::policy::plan::{Delete, GlobRule};
 use crate::sandbox::Error;
@@ -27,21 +28,12 @@ const MAX_WAYS: usize = 10_000;
 /// How many matches are kept to choose those from.
 const MAX_KEPT: usize = 10 * MAX_MATCHES;
 
-/// A limit that the globs passed.
-#[derive(Clone)]
-pub(super) struct Excess<'a> {
-    /// It completes "the globs ...".
-    what: String,
-    at: PathBuf,
-    rule: &'a GlobRule,
-}
-
 /// The matches beneath one entry of a root. They are covered all or none, so that a folder that passes a limit can be
 /// deleted whole.
 #[derive(Default)]
 struct Group<'a> {
     matches: BTreeMap<PathBuf, &'a GlobRule>,
-    excess: Option<Excess<'a>>,
+    excess: Option<GlobLimit>,
 }
 
 /// One call's search.
@@ -53,7 +45,7 @@ struct Search<'a> {
 }
 
 impl<'a> Surveyor<'a> {
-    pub(super) fn deny_globs(&mut self) -> Result<(), Error> {
+    pub(super) fn deny_globs(&mut self, runtime: &Runtime) -> Result<(), Error> {
         let mut patterns = Vec::new();
         for rule in &self.files.denied_globs {
             let base = match &rule.base {
@@ -70,12 +62,12 @@ impl<'a> Surveyor<'a> {
         let max_matches = MAX_MATCHES.min(descriptor_limit() / 4);
         let mut search =
             Search { visited: 0, max_matches, covered: BTreeMap::new(), ways: HashSet::new() };
-        for (root, is_writable) in self.roots(&patterns) {
+        for (root, is_writable) in self.roots(&patterns, runtime) {
             match self.search(&root, &patterns, &mut search)? {
                 Some(excess) if is_writable && self.files.delete != Delete::Deny => {
-                    self.excess.get_or_insert(excess);
+                    self.glob_limit.get_or_insert(excess);
                 }
-                Some(excess) => return Err(excess.refusal()),
+                Some(excess) => return Err(refusal(excess)),
                 None => {}
             }
         }
@@ -88,11 +80,19 @@ impl<'a> Surveyor<'a> {
     }
 
     /// Where matches can lie, and whether a tool can delete there. Those places come last.
-    fn roots(&self, patterns: &[Pattern]) -> Vec<(PathBuf, bool)> {
+    fn roots(&self, patterns: &[Pattern], runtime: &Runtime) -> Vec<(PathBuf, bool)> {
         let grants = self.view.nodes().iter().filter(|node| node.is_grant());
         let sources = self.place.mounts.iter().map(|(source, _)| &source.path);
-        let bases = patterns.iter().map(|it| &it.base).filter(|base| base.starts_with("/usr"));
-        let roots = grants.map(|node| &node.path).chain(sources).chain(bases);
+        // The runtime is large, so it is searched only for a glob that names a folder.
+        let bases = patterns.iter().map(|it| &it.base).filter(|base| base.parent().is_some());
+        let in_runtime = bases.flat_map(|base| {
+            let shown = runtime.entries.iter().filter(|(_, entry)| is_runtime(entry));
+            shown.filter_map(move |(path, _)| match base.starts_with(path) {
+                true => Some(base),
+                false => path.starts_with(base).then_some(path),
+            })
+        });
+        let roots = grants.map(|node| &node.path).chain(sources).chain(in_runtime);
         let mut roots: Vec<_> =
             roots.map(|root| (root.clone(), self.view.locate(root).is_writable_grant())).collect();
         roots.sort_by(|a, b| (a.1, &a.0).cmp(&(b.1, &b.0)));
@@ -105,7 +105,7 @@ impl<'a> Surveyor<'a> {
         root: &Path,
         patterns: &[Pattern<'a>],
         search: &mut Search<'a>,
-    ) -> Result<Option<Excess<'a>>, Error> {
+    ) -> Result<Option<GlobLimit>, Error> {
         // A match at or above a grant denies all of it.
         for path in root.ancestors() {
             let found = self.first_match(patterns.iter(), path);
@@ -128,7 +128,7 @@ impl<'a> Surveyor<'a> {
                 search.visited += 1 + path.as_os_str().len() / BYTES_IN_ENTRY;
                 if search.visited > MAX_ENTRIES {
                     let what = format!("must search more than {MAX_ENTRIES} files");
-                    excess = Some(Excess { what, at: root.into(), rule: patterns[0].rule });
+                    excess = Some(passed(what, root, patterns[0].rule));
                     return Ok(Next::Stop);
                 }
                 if let Some(rule) = self.first_match(patterns.iter().copied(), path)? {
@@ -140,7 +140,7 @@ impl<'a> Surveyor<'a> {
                         group.add(path, names.count(), rule, top, search.max_matches);
                     } else {
                         let what = format!("match more than {} paths", search.max_matches);
-                        excess.get_or_insert(Excess { what, at: root.into(), rule });
+                        excess.get_or_insert(passed(what, root, rule));
                         groups.remove(&top);
                     }
                     return Ok(Next::Pass);
@@ -185,19 +185,18 @@ impl<'a> Surveyor<'a> {
 
     /// Once the view is whole: lets the call only list and delete, if the globs passed a limit.
     pub(super) fn allow_only_deletes(&mut self) -> Result<(), Error> {
-        let Some(excess) = self.excess.take() else { return Ok(()) };
+        let Some(excess) = self.glob_limit.take() else { return Ok(()) };
         // Landlock's rights reach through mounts, and no program runs without the right to read the runtime.
-        let is_runtime =
-            |entry: &Option<Entry>| matches!(entry, Some(Entry::Host(_, Role::Runtime)));
+        let is_runtime = |entry: &Option<Entry>| entry.as_ref().is_some_and(is_runtime);
         let holds_grant = |folder: &Path| {
             let mut grants = self.view.nodes().iter().filter(|node| node.is_grant());
             grants.any(|grant| grant.path.starts_with(folder) || folder.starts_with(&grant.path))
         };
         if self.view.nodes().iter().any(|node| is_runtime(&node.entry) && holds_grant(&node.path)) {
-            return Err(excess.refusal());
+            return Err(refusal(excess));
         }
-        let only = excess.limit().delete_only();
-        self.caution(only.why.clone());
+        let only = excess.delete_only();
+        self.warn(only.why.clone());
         self.view.allow_only_deletes(only);
         Ok(())
     }
@@ -218,21 +217,17 @@ impl<'a> Group<'a> {
             () if self.matches.len() > most => format!("match more than {most} paths"),
             () => return,
         };
-        *self = Group { matches: BTreeMap::new(), excess: Some(Excess { what, at, rule }) };
+        *self = Group { matches: BTreeMap::new(), excess: Some(passed(what, &at, rule)) };
     }
 }
 
 impl<'a> Search<'a> {
     /// Takes on a group's matches, unless they pass a limit.
-    fn cover(&mut self, root: &Path, at: PathBuf, mut group: Group<'a>) -> Option<Excess<'a>> {
+    fn cover(&mut self, root: &Path, at: PathBuf, mut group: Group<'a>) -> Option<GlobLimit> {
         group.matches.retain(|path, _| !self.covered.contains_key(path));
         let Some(&rule) = group.matches.values().next() else { return group.excess };
         if self.covered.len() + group.matches.len() > self.max_matches {
-            return Some(Excess {
-                what: format!("match more than {} paths", self.max_matches),
-                at,
-                rule,
-            });
+            return Some(passed(format!("match more than {} paths", self.max_matches), &at, rule));
         }
         let ways = group
             .matches
@@ -240,11 +235,7 @@ impl<'a> Search<'a> {
             .flat_map(|path| path.ancestors().skip(1).take_while(|way| *way != root));
         let ways: HashSet<&Path> = ways.filter(|way| !self.ways.contains(*way)).collect();
         if self.ways.len() + ways.len() > MAX_WAYS {
-            return Some(Excess {
-                what: format!("match beneath more than {MAX_WAYS} folders"),
-                at,
-                rule,
-            });
+            return Some(passed(format!("match beneath more than {MAX_WAYS} folders"), &at, rule));
         }
         self.ways.extend(ways.into_iter().map(PathBuf::from));
         self.covered.extend(group.matches);
@@ -252,14 +243,16 @@ impl<'a> Search<'a> {
     }
 }
 
-impl Excess<'_> {
-    fn limit(self) -> GlobLimit {
-        GlobLimit { what: self.what, at: self.at, layer: self.rule.layer.clone() }
-    }
+fn is_runtime(entry: &Entry) -> bool {
+    matches!(entry, Entry::Host(_, Role::Runtime))
+}
 
-    fn refusal(self) -> Error {
-        Error::Refused(FileDenial::Globs(self.limit()).violation().into())
-    }
+fn passed(what: String, at: &Path, rule: &GlobRule) -> GlobLimit {
+    GlobLimit { what, at: at.into(), layer: rule.layer.clone() }
+}
+
+fn refusal(limit: GlobLimit) -> Error {
+    Error::Refused(FileDenial::Globs(limit).violation().into())
 }
 
 fn unseen((folder, error): (PathBuf, io::Error)) -> Error {

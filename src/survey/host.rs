@@ -12,6 +12,7 @@ use rustix::io::Errno;
 use rustix::thread::set_thread_groups;
 use serde::{Deserialize, Serialize};
 
+use super::stalled::real_paths;
 use crate::absence::{is_shortage, unless_absent};
 use crate::sandbox::Error;
 use crate::sandbox::error::{SHORTAGE, Step};
@@ -96,7 +97,7 @@ impl HostDir {
             }
             _ => Error::Invalid(format!("cannot open {shown}: {error}")),
         })?;
-        if let Some(link) = trace.untrusted_link(tool_writable) {
+        if let Some(link) = trace.untrusted_link(tool_writable)? {
             let reason = format!(
                 "leads through the symlink {}, which Paddock does not follow",
                 link.display()
@@ -161,21 +162,22 @@ impl Trace {
     }
 
     /// The first symlink that a stranger or a tool could have put there.
-    pub fn untrusted_link(&self, tool_writable: &[PathBuf]) -> Option<&Path> {
+    pub fn untrusted_link(&self, tool_writable: &[PathBuf]) -> Result<Option<&Path>, Error> {
+        if self.links.is_empty() {
+            return Ok(None);
+        }
         let owner = self.source.as_ref().map(|source| source.uid);
+        // One that does not answer counts as it is spelt, and as it resolved when the policy was loaded.
+        let real = real_paths(tool_writable).step_or("resolve the writable folders", SHORTAGE)?;
         let replaceable = |link: &Link| {
-            tool_writable.iter().any(|folder| {
-                let real = std::fs::canonicalize(folder);
-                link.path
-                    .parent()
-                    .is_some_and(|parent| parent.starts_with(real.as_ref().unwrap_or(folder)))
-            })
+            let mut folders = tool_writable.iter().chain(&real);
+            link.path.parent().is_some_and(|parent| folders.any(|it| parent.starts_with(it)))
         };
         let link = self
             .links
             .iter()
             .find(|link| (link.uid != 0 && Some(link.uid) != owner) || replaceable(link));
-        link.map(|link| link.path.as_path())
+        Ok(link.map(|link| link.path.as_path()))
     }
 }
 

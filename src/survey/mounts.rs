@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::host::HostDir;
-use super::host::trace;
-use super::{MAX_DEPTH, Surveyor, check_place};
+use super::grants::check_place;
+use super::host::{HostDir, trace};
+use super::surveyor::{MAX_DEPTH, Surveyor};
 use crate::absence::is_shortage;
 use crate::policy::plan::Layer;
 use crate::sandbox::Error;

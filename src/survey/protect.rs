@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::Surveyor;
 use super::host::Link;
+use super::surveyor::Surveyor;
 use crate::policy::plan::Layer;
 use crate::view::{Entry, Role, Watched, normalise};
 

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::host::trace;
-use super::{Runtime, Surveyor};
+use super::runtime::Runtime;
+use super::surveyor::Surveyor;
 use crate::policy::plan::HOME;
 use crate::sandbox::Error;
 use crate::sandbox::error::Step;

@@ -13,7 +13,7 @@ use std::path::Path;
 use source::{Files, Modules};
 
 /// Folders that still have a cycle.
-const NOT_YET_CLEAN: &[&str] = &["src", "src/sandbox", "src/survey"];
+const NOT_YET_CLEAN: &[&str] = &["src", "src/sandbox"];
 
 fn checkout() -> Modules {
     let top = Path::new(env!("CARGO_MANIFEST_DIR"));

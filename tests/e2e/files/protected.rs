@@ -210,3 +210,14 @@ fn a_submodules_pointer_and_config_are_read_only() {
         [("filesystem.readOnly", &*supervisor.scratch.at("workspace/.git/modules/lib/config"))]
     );
 }
+
+#[test]
+fn a_glob_is_matched_in_a_runtime_path() {
+    for glob in ["/sys/devices/system/cpu/poss*", "/sys/devices/system/*/possible"] {
+        let supervisor = Supervisor::start(&super::policy(&format!("deniedPaths: ['{glob}']")));
+        supervisor.sh("cat /sys/devices/system/cpu/online").assert_clean();
+        let answer = supervisor.sh("cat /sys/devices/system/cpu/possible");
+        assert_eq!(answer.stdout(), "", "{glob}");
+        answer.assert_violation("filesystem.denied", "/sys/devices/system/cpu/possible");
+    }
+}

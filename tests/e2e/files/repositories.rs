@@ -139,3 +139,83 @@ fn a_call_is_stopped_when_the_host_removes_a_config_and_makes_another() {
     std::fs::write(&config, "").unwrap();
     assert_eq!(client.result(&id).violations()[0].1, config.to_str().unwrap());
 }
+
+/// A tool's `trick` in one call leaves `files` read-only in the next.
+#[track_caller]
+fn assert_kept_after(set_up: &str, workspace: &str, trick: &str, files: &[&str]) {
+    let supervisor = Supervisor::start(&policy("delete: 'allow'"));
+    on_host(&supervisor, set_up);
+    let place = json!({ "workspace": supervisor.workspace.join(workspace) });
+    supervisor.connect().call(with(shell(trick), place)).assert_clean();
+    assert_kept(&supervisor, workspace, files);
+}
+
+const SUBMODULE: &str =
+    "git init -q . && mkdir -p .git/modules/libs && git init -q --bare .git/modules/libs/a";
+const SUBMODULE_CONFIG: &[&str] = &[".git/modules/libs/a/config"];
+
+#[test]
+fn a_planted_head_does_not_hide_a_submodule() {
+    let trick = "touch .git/modules/HEAD .git/modules/libs/HEAD";
+    assert_kept_after(SUBMODULE, "", trick, SUBMODULE_CONFIG);
+}
+
+#[test]
+fn a_removed_head_does_not_hide_a_submodule() {
+    assert_kept_after(SUBMODULE, "", "rm .git/modules/libs/a/HEAD", SUBMODULE_CONFIG);
+}
+
+#[test]
+fn a_removed_head_does_not_hide_a_bare_or_separate_repository() {
+    let set_up =
+        "git init -q --bare store; mkdir -p a/b; git init -q --separate-git-dir a/b/meta w";
+    let trick = "rm -r store/HEAD store/refs a/b/meta/HEAD";
+    assert_kept_after(set_up, "", trick, &["store/config", "a/b/meta/config"]);
+}
+
+#[test]
+fn a_planted_dot_git_does_not_hide_a_bare_repository() {
+    assert_kept_after("git init -q --bare store", "", "touch store/.git", &["store/config"]);
+}
+
+#[test]
+fn a_new_repository_does_not_hide_the_one_above_the_workspace() {
+    let set_up =
+        "git init -q . && mkdir -p app/ci && touch app/ci/h && git config core.hooksPath app/ci";
+    assert_kept_after(set_up, "app", "git init -q .", &["ci/h"]);
+}
+
+#[test]
+fn a_config_that_includes_another_repositorys_head_does_not_hide_it() {
+    let trick = "git init -q . && git config include.path ../sub/.git/HEAD";
+    assert_kept_after("git init -q sub", "", trick, &["sub/.git/config"]);
+}
+
+#[test]
+fn folders_that_crowd_out_the_submodules_are_warned_of() {
+    let supervisor = Supervisor::start("{}");
+    on_host(&supervisor, SUBMODULE);
+    supervisor.sh("cd .git/modules && mkdir $(seq 300)").assert_clean();
+    let said = warnings(supervisor.sh("true").assert_clean());
+    assert!(said.contains(".git/modules holds more"), "{said}");
+}
+
+#[test]
+fn broken_configs_do_not_crowd_out_other_warnings() {
+    let supervisor = Supervisor::start(&policy("deniedPaths: ['**/.env']"));
+    on_host(
+        &supervisor,
+        "for n in $(seq 20); do mkdir -p r$n/.git && echo '[include' >r$n/.git/config; done
+         deep=$(seq -s / 70) && mkdir -p $deep && touch $deep/.env",
+    );
+    let said = warnings(&supervisor.sh("true"));
+    assert!(said.contains("can only be listed and deleted"), "{said}");
+    assert!(said.lines().count() < 20, "{said}");
+}
+
+#[test]
+fn a_grant_inside_a_hooks_folder_is_mounted_read_only() {
+    let supervisor = Supervisor::start("{}");
+    on_host(&supervisor, "git init -q . && mkdir -p .git/hooks/lib && touch .git/hooks/lib/h");
+    assert_kept(&supervisor, ".git/hooks/lib", &["h"]);
+}

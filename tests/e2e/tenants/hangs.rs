@@ -2,7 +2,10 @@
 
 use std::fs;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::symlink;
 
+use nix::errno::Errno;
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::*;
@@ -133,4 +136,69 @@ fn a_replaced_file_stops_its_call_while_another_agents_workspace_hangs() {
     fs::rename(scratch.write("other/new", "secret"), scratch.at("other/.env")).unwrap();
     let stopped = gateway.result(&other);
     assert!(stopped.assert_error("sandbox_violation").message().contains("was replaced"));
+}
+
+#[test]
+fn a_hung_grant_does_not_stall_another_agent_whose_workspace_is_a_symlink() {
+    let grant = "sandbox: { filesystem: { allowedPaths: ['$SCRATCH/workspace/sub'] } }";
+    let mounted = Mounted::new(&two_agents(grant, ""));
+    let scratch = &mounted.supervisor.scratch;
+    scratch.write("other/file", "text");
+    symlink("other", scratch.at("link")).unwrap();
+    let place = json!({"agentId": "other", "workspace": scratch.at("link")});
+    let mut gateway = mounted.supervisor.connect();
+    mounted.hang();
+    for _ in 0..3 {
+        let answer = gateway.call(with(shell("cat file"), place.clone()));
+        assert_eq!(answer.assert_clean().stdout(), "text");
+    }
+}
+
+#[test]
+fn a_symlink_is_not_followed_where_another_agents_grant_has_come_to_lead() {
+    let grant = "sandbox: { filesystem: { allowedPaths: ['$SCRATCH/workspace/later'] } }";
+    let mounted = Mounted::new(&two_agents(grant, ""));
+    let scratch = &mounted.supervisor.scratch;
+    symlink(scratch.dir("other"), scratch.dir("shared").join("link")).unwrap();
+    let place = json!({"agentId": "other", "workspace": scratch.at("shared/link")});
+    let mut gateway = mounted.supervisor.connect();
+    gateway.call(with(shell("true"), place.clone())).assert_clean();
+    symlink(scratch.at("shared"), scratch.at("source/later")).unwrap();
+    let refused = gateway.call(with(shell("true"), place));
+    assert!(refused.assert_error("sandbox_violation").message().contains("symlink"));
+}
+
+#[test]
+fn cancelling_a_call_ends_its_survey() {
+    let agent = |id| {
+        format!(
+            "{{ id: '{id}', sandbox: {{ filesystem: {{
+                readOnlyPaths: ['$SCRATCH/workspace/{id}'], deniedPaths: ['**/.env'] }} }} }}"
+        )
+    };
+    let policy = format!("{{ agents: {{ list: [{}, {}] }} }}", agent("one"), agent("other"));
+    let mounted = Mounted::new(&policy);
+    let (supervisor, scratch) = (&mounted.supervisor, &mounted.supervisor.scratch);
+    scratch.dir("source/one/folder");
+    (0..200).for_each(|n| drop(scratch.dir(format!("source/other/{n}"))));
+    let opens = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).unwrap();
+    opens.add_watch(&*scratch.at("source/one/folder"), AddWatchFlags::IN_OPEN).unwrap();
+    let waits_in_open = || {
+        let threads = fs::read_dir(format!("/proc/{}/task", supervisor.pid())).unwrap().flatten();
+        let mut calls = threads.flat_map(|it| fs::read_to_string(it.path().join("syscall")));
+        calls.any(|call| call.starts_with(&format!("{} ", libc::SYS_openat2)))
+    };
+
+    let mut gateway = supervisor.connect();
+    gateway.call(as_one("true", json!({}))).assert_clean();
+    assert!(opens.read_events().is_ok(), "a whole survey lists the folder");
+    mounted.hang();
+    let id = gateway.start(as_one("true", json!({})));
+    wait_until("the survey waits for the grant", waits_in_open);
+    gateway.send("tool-cancel", json!({"toolCallId": id}));
+    gateway.result(&id).assert_error("cancelled");
+    pidfd_send_signal(&mounted.bindfs, Signal::CONT).unwrap();
+    // This survey starts later and has far more to list.
+    assert_other_is_served(&mut gateway);
+    assert_eq!(opens.read_events().err(), Some(Errno::EAGAIN), "the survey went on");
 }
