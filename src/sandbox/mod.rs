@@ -20,7 +20,6 @@ mod spawner;
 pub(crate) mod supervisor;
 mod tool;
 
-pub(crate) use crate::setup_error as error;
 pub use crate::setup_error::Error;
 pub use init::{nscd, subreaper_main};
 pub use job::*;

@@ -8,7 +8,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use super::runtime::Runtime;
 use crate::decide::ListMatcher;
 use crate::policy::plan::ProfileLists;
-use crate::sandbox::error::{Error, Step};
+use crate::setup_error::{Error, Step};
 use crate::sync::lock;
 
 /// How many profiles' lists are kept compiled.

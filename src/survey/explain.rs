@@ -14,8 +14,7 @@ use crate::policy::Plan;
 use crate::policy::paths::beneath;
 use crate::policy::plan::{Layer, PathRule};
 use crate::protocol::Violation;
-use crate::sandbox::Error;
-use crate::sandbox::error::Step;
+use crate::setup_error::{Error, Step};
 use crate::view::{Entry, Found, ReadOnly, Resolver, Role, View, normalise};
 
 /// What a sandbox would do about one access.

@@ -9,8 +9,7 @@ use super::names::{Names, try_folder, try_name};
 use super::surveyor::Surveyor;
 use crate::absence::{leads_nowhere, unless_absent};
 use crate::progress::Progress;
-use crate::sandbox::Error;
-use crate::sandbox::error::DOCTOR;
+use crate::setup_error::{DOCTOR, Error};
 use crate::view::{Entry, fold};
 
 /// Local file systems that need no device of their own: Btrfs, tmpfs, ramfs, overlay, ZFS, bcachefs, UBIFS, eCryptfs.

@@ -5,8 +5,7 @@ use std::path::Path;
 use super::host::{Blocked, Trace, trace_partly};
 use super::surveyor::Surveyor;
 use crate::absence::{is_shortage, leads_nowhere};
-use crate::sandbox::Error;
-use crate::sandbox::error::DOCTOR;
+use crate::setup_error::{DOCTOR, Error};
 
 const OPEN_TO_ROOT: &str =
     "let others enter the folders above it, or export them with no_root_squash";

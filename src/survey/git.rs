@@ -20,7 +20,7 @@ use super::stalled;
 use super::surveyor::Surveyor;
 use crate::absence::{entries, leads_nowhere, unless_absent};
 use crate::decide::git::KEPT;
-use crate::sandbox::Error;
+use crate::setup_error::Error;
 use crate::view::{Entry, Source, open_plainly};
 
 /// How many entries of a grant are looked at for repositories, and how many folders beneath `.git` for submodules.

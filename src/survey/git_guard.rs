@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::host::Trace;
 use super::surveyor::{Surveyor, descriptor_limit};
 use crate::policy::plan::Layer;
-use crate::sandbox::Error;
+use crate::setup_error::Error;
 use crate::view::{Entry, ReadOnly};
 
 /// One call's work. A look is one step, and a guarded path is one for each name below its grant, since each is pinned.

@@ -14,8 +14,7 @@ use super::git_config::{self, GitConfig, MAX_SIZE};
 use super::git_guard::{REMEDY, Repositories};
 use super::host::{Link, Trace};
 use crate::absence::{account, is_shortage, leads_nowhere, unless_absent};
-use crate::sandbox::Error;
-use crate::sandbox::error::Step;
+use crate::setup_error::{Error, Step};
 
 /// Reading this many bytes counts as one step.
 const BYTES_IN_STEP: usize = 2_048;

@@ -14,7 +14,7 @@ use super::surveyor::{MAX_DEPTH, Surveyor, descriptor_limit};
 use super::walk::{MAX_PATH, Next, walk};
 use crate::denial::{FileDenial, GlobLimit};
 use crate::policy::plan::{Delete, GlobRule};
-use crate::sandbox::Error;
+use crate::setup_error::Error;
 use crate::view::{Entry, Role};
 
 /// The most directory entries that one call's globs may visit.

@@ -7,7 +7,7 @@ use super::surveyor::Surveyor;
 use super::system::NSCD;
 use crate::absence::is_shortage;
 use crate::policy::plan::{HOME, PathRule};
-use crate::sandbox::error::{Error, SHORTAGE};
+use crate::setup_error::{Error, SHORTAGE};
 use crate::view::{Entry, Role, Source};
 
 impl Surveyor<'_> {

@@ -14,8 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stalled::real_paths;
 use crate::absence::{is_shortage, unless_absent};
-use crate::sandbox::Error;
-use crate::sandbox::error::{SHORTAGE, Step};
+use crate::setup_error::{Error, SHORTAGE, Step};
 use crate::view::{Identity, MAX_LINKS, Source, Watched, climbs, normalise, open_plainly};
 
 /// A client, by its socket's peer credentials.

@@ -7,8 +7,7 @@ use super::host::{HostDir, trace};
 use super::surveyor::{MAX_DEPTH, Surveyor};
 use crate::absence::is_shortage;
 use crate::policy::plan::Layer;
-use crate::sandbox::Error;
-use crate::sandbox::error::SHORTAGE;
+use crate::setup_error::{Error, SHORTAGE};
 use crate::view::{Entry, Role, Source, normalise};
 
 /// The most denied paths in all of a request's mounts. Each takes a mount of its own wherever it is shown.

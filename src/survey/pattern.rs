@@ -11,8 +11,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use super::names::{Names, try_name};
 use crate::policy::plan::GlobRule;
 use crate::progress::Progress;
-use crate::sandbox::Error;
-use crate::sandbox::error::Step;
+use crate::setup_error::{Error, Step};
 use crate::view::fold;
 
 /// How many of a path's last names are tried in another spelling.

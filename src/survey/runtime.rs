@@ -11,8 +11,7 @@ use globset::Glob;
 use super::host::trace;
 use crate::absence::entries;
 use crate::policy::plan::ProfileLists;
-use crate::sandbox::Error;
-use crate::sandbox::error::Step;
+use crate::setup_error::{Error, Step};
 use crate::view::{Entry, Role};
 
 const DEVICES: [&str; 6] =

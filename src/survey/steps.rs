@@ -7,7 +7,7 @@ use crate::policy::Plan;
 use crate::policy::plan::FilePlan;
 use crate::progress::Progress;
 use crate::protocol::Rule;
-use crate::sandbox::Error;
+use crate::setup_error::Error;
 use crate::view::{ReadOnly, View};
 
 /// A view, with the grants that had to be left out of it and the rules that cannot hold in it.

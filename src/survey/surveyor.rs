@@ -9,7 +9,7 @@ use super::place::Place;
 use crate::denial::GlobLimit;
 use crate::policy::plan::{FilePlan, Layer};
 use crate::progress::Progress;
-use crate::sandbox::error::{Error, Step};
+use crate::setup_error::{Error, Step};
 use crate::view::{ReadOnly, View};
 
 /// How deep a mount's target may lie, and a glob's match below its grant. Each folder on the way has a cost.

@@ -6,8 +6,7 @@ use super::host::trace;
 use super::runtime::Runtime;
 use super::surveyor::Surveyor;
 use crate::policy::plan::HOME;
-use crate::sandbox::Error;
-use crate::sandbox::error::Step;
+use crate::setup_error::{Error, Step};
 use crate::view::{Entry, Role};
 
 /// Where glibc looks for the name service's socket.

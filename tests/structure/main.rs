@@ -12,9 +12,6 @@ use std::path::Path;
 
 use source::{Files, Modules};
 
-/// Folders that still have a cycle.
-const NOT_YET_CLEAN: &[&str] = &["src", "src/sandbox"];
-
 fn checkout() -> Modules {
     let top = Path::new(env!("CARGO_MANIFEST_DIR"));
     let (mut files, mut pending) = (Files::new(), vec![top.join("src")]);
@@ -37,10 +34,7 @@ fn checkout() -> Modules {
 
 #[test]
 fn no_folder_has_an_import_cycle() {
-    let mut cycles = rules::cycles(&checkout());
-    if std::env::var_os("PADDOCK_ALL_CYCLES").is_none() {
-        cycles.retain(|folder, _| !NOT_YET_CLEAN.contains(&folder.as_str()));
-    }
+    let cycles = rules::cycles(&checkout());
     let report: Vec<_> = cycles
         .iter()
         .map(|(folder, lines)| format!("{folder}\n  {}", lines.join("\n  ")))
