@@ -27,6 +27,8 @@ pub mod metrics;
 #[doc(hidden)]
 pub mod monitor;
 #[doc(hidden)]
+pub mod nscd;
+#[doc(hidden)]
 pub mod operator;
 pub mod policy;
 mod process;
@@ -44,6 +46,7 @@ mod survey;
 pub mod sync;
 #[doc(hidden)]
 pub mod sys;
+mod systemd;
 #[doc(hidden)]
 pub mod tools;
 #[doc(hidden)]

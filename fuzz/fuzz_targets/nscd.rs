@@ -1,7 +1,8 @@
 //! A tool's question about a user or a group. The reply must be short, and of the same version.
 #![no_main]
 
-use paddock::sandbox::{Owner, nscd};
+use paddock::nscd;
+use paddock::sandbox::Owner;
 
 libfuzzer_sys::fuzz_target!(|request: &[u8]| {
     let Some(reply) = nscd::answer(request, Owner { uid: 70_000, gid: 70_000 }) else { return };

@@ -7,6 +7,10 @@ use crate::protocol::Violation;
 use crate::sandbox::{Control, Error, Job, Outcome, Running, Sandbox, Sandboxes};
 use crate::setup_error::Step;
 
+pub mod nscd {
+    pub use crate::nscd::answer;
+}
+
 impl Sandboxes {
     /// Confines and starts one call. Dropping the future, or the call's `control`, leaves nothing running.
     #[doc(hidden)]

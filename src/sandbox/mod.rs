@@ -21,7 +21,7 @@ pub(crate) mod supervisor;
 mod tool;
 
 pub use crate::setup_error::Error;
-pub use init::{nscd, subreaper_main};
+pub use init::subreaper_main;
 pub use job::*;
 pub use message::{SPAWNER_COMMAND, SUBREAPER_COMMAND};
 pub use spawner::spawner_main;

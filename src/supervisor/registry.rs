@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Instant;
 
 use tokio::sync::{Notify, mpsc, watch};
 
 use super::input;
+use crate::progress::Progress;
 use crate::protocol::{RunningCall, TerminalSize, Tool};
 use crate::sync::lock;
 
@@ -44,6 +45,8 @@ pub struct Handle {
     pub input: input::Sender,
     phase: Mutex<Phase>,
     cancel: watch::Sender<Option<String>>,
+    /// Work that a cancel ends.
+    work: Mutex<Weak<Progress>>,
     signals: mpsc::Sender<i32>,
     size: watch::Sender<Option<TerminalSize>>,
 }
@@ -69,6 +72,15 @@ impl Handle {
         self.cancel.send_modify(|first| {
             first.get_or_insert_with(|| format!("the call was cancelled: {reason}"));
         });
+        lock(&self.work).upgrade().inspect(|work| work.abandon());
+    }
+
+    /// Has a cancel, even one that has come already, end `work`.
+    pub fn cancel_with(&self, work: &Arc<Progress>) {
+        *lock(&self.work) = Arc::downgrade(work);
+        if self.cancel.borrow().is_some() {
+            work.abandon();
+        }
     }
 
     /// Waits for [`Handle::cancel`], and gives the message.
@@ -137,6 +149,7 @@ impl Registry {
             input: input.0,
             phase: Mutex::new(Phase::Queued),
             cancel: watch::Sender::new(None),
+            work: Mutex::default(),
             signals: signals.0,
             size: size.0,
         });

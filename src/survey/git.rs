@@ -213,7 +213,9 @@ impl Repositories<'_, '_> {
             return Ok(true);
         }
         let config = folder.join("config");
-        if !self.kind_if_open(&config)?.is_some_and(|kind| kind.is_file()) {
+        if !self.is_writable(folder)
+            || !self.kind_if_open(&config)?.is_some_and(|kind| kind.is_file())
+        {
             return Ok(false);
         }
         let start = match unless_absent(read_start(&config, 256)) {

@@ -12,6 +12,7 @@ mod git_settings;
 mod globs;
 mod grants;
 mod host;
+mod mount_table;
 mod mounts;
 mod names;
 mod pattern;

@@ -4,7 +4,6 @@
 
 mod emulate;
 mod mounts;
-pub mod nscd;
 mod reap;
 mod subreaper;
 
@@ -19,14 +18,13 @@ use rustix::process::{PidfdFlags, WaitOptions, getpid, pidfd_open, wait};
 pub use subreaper::subreaper_main;
 
 use self::mounts::{Detached, enter_view, mount_view, open};
-use self::nscd::Nscd;
 use self::reap::Children;
-use super::job::Exit;
 use super::landlock::Rules;
 use super::message::{Config, FromInit, ToInit};
 use super::mount::{NAMESPACE_REMEDY, SCRATCH};
 use super::tool::{self, Inherited};
 use crate::absence::is_shortage;
+use crate::nscd::Nscd;
 use crate::policy::plan::USER;
 use crate::process::{Channel, privileges};
 use crate::setup_error::{Error, PRIVILEGES, Step};
@@ -35,20 +33,12 @@ use crate::sys::fork;
 
 /// `tasks` are the files by which it joins a v1 cgroup.
 pub(crate) fn main(channel: &Channel, tasks: Vec<OwnedFd>, inherited: &Inherited) -> i32 {
-    let report = match run(channel, tasks, inherited) {
-        Ok(exit) => FromInit::Exited(exit, None),
-        Err(error) => FromInit::Failed(error),
-    };
-    // Tearing the namespaces down takes a while, so it waits until the sandbox is destroyed.
-    let told = channel.send(&report, &[]);
-    while matches!(report, FromInit::Exited(..))
-        && told.is_ok()
-        && channel.receive::<ToInit>().is_ok()
-    {}
+    // If this fails too, the supervisor is gone.
+    run(channel, tasks, inherited).err().map(|error| channel.send(&FromInit::Failed(error), &[]));
     0
 }
 
-fn run(channel: &Channel, tasks: Vec<OwnedFd>, inherited: &Inherited) -> Result<Exit, Error> {
+fn run(channel: &Channel, tasks: Vec<OwnedFd>, inherited: &Inherited) -> Result<(), Error> {
     // In cgroup v1 a thread that moves itself skips a lock that takes milliseconds.
     let joined = tasks.into_iter().try_for_each(|file| rustix::io::write(file, b"0").map(drop));
     joined.step("join the call's cgroup")?;
@@ -63,7 +53,7 @@ fn run(channel: &Channel, tasks: Vec<OwnedFd>, inherited: &Inherited) -> Result<
     let mut detached = Detached { tripwire, scratch, trees: fds };
     let mut rules = Rules::new()?;
     let _held = mount_view(&config, &mut detached, &mut rules)?;
-    let nscd = Nscd::listen(config.user, SCRATCH).step("serve user names")?;
+    let mut nscd = Nscd::listen(config.user, SCRATCH).step("serve user names")?;
     enter_view()?;
     prefer_for_oom_kill(detached.tripwire.as_fd()).step("set the tool's OOM score")?;
     drop(detached);
@@ -75,9 +65,12 @@ fn run(channel: &Channel, tasks: Vec<OwnedFd>, inherited: &Inherited) -> Result<
     let init = pidfd_open(getpid(), PidfdFlags::empty()).step("open init's pidfd")?;
     let confinement = tool::Confinement { init, rules, file_size: config.file_size };
     let tool = start_tool(channel, exec, confinement, config.builtin, inherited)?;
-    let exit = children.wait_for(tool, channel, Some(nscd)).step("watch over the tool")?;
+    let exit = children.wait_for(tool, channel, Some(&mut nscd)).step("watch over the tool")?;
     end_the_rest();
-    Ok(exit)
+    // Tearing the namespaces down takes a while, so it waits until the sandbox is destroyed.
+    let told = channel.send(&FromInit::Exited(exit, None), &[]);
+    while told.is_ok() && channel.receive::<ToInit>().is_ok() {}
+    Ok(())
 }
 
 fn start_tool(

@@ -10,7 +10,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{WaitOptions, wait};
 
 use super::emulate::emulate;
-use super::nscd::Nscd;
+use crate::nscd::Nscd;
 use crate::process::Channel;
 use crate::sandbox::job::Exit;
 use crate::sandbox::message::{FromInit, ToInit};
@@ -32,13 +32,13 @@ impl Children {
         &self,
         tool: Pid,
         channel: &Channel,
-        mut nscd: Option<Nscd>,
+        mut nscd: Option<&mut Nscd>,
     ) -> io::Result<Exit> {
         let tool = tool.as_raw();
         loop {
             let fds = [channel.as_fd(), self.0.as_fd()]
                 .into_iter()
-                .chain(nscd.iter().flat_map(Nscd::sockets));
+                .chain(nscd.iter().flat_map(|nscd| nscd.sockets()));
             let mut fds: Vec<_> =
                 fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
             rustix::io::retry_on_intr(|| poll(&mut fds, None))?;

@@ -65,13 +65,6 @@ pub(super) fn create(
 ) -> Result<(Created, ToolProcess), Error> {
     // In this order, so that on a failure the cgroup goes last.
     let Namespaces { cgroup, counters, channel, fuse, skeleton } = namespaces;
-    cgroup.limit(&spec.quotas).map_err(|error| match spec.quotas.memory {
-        // v1 refuses a limit below what init has taken already.
-        Some(limit) if counters.peak_memory() >= limit => {
-            Error::Refused(Box::new(QuotaDenial::Memory(limit).violation()))
-        }
-        _ => error,
-    })?;
     let (view, requests) = (spec.view.clone(), requests.clone());
     let alarm = Arc::new(move |path: &Path| requests.stop(replaced(&view, path).violation()));
     let watch = services.watcher.watch(&spec.view, alarm);
@@ -87,6 +80,14 @@ pub(super) fn create(
     // If init has already failed, its own message says more than this one's error.
     let _ = channel
         .send(&config, &own.into_iter().chain(trees.iter().map(AsFd::as_fd)).collect::<Vec<_>>());
+    // While init wakes up. No tool runs before this function has returned.
+    cgroup.limit(&spec.quotas).map_err(|error| match spec.quotas.memory {
+        // v1 refuses a limit below what init has taken already.
+        Some(limit) if counters.peak_memory() >= limit => {
+            Error::Refused(Box::new(QuotaDenial::Memory(limit).violation()))
+        }
+        _ => error,
+    })?;
     let pipes = Stdio::pipes(config.user).step("make the tool's pipes")?;
 
     let (init, listener) = await_ready(&channel, &mut tripwire)

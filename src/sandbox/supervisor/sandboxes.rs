@@ -41,6 +41,11 @@ impl Sandboxes {
         self.pool.close();
     }
 
+    /// Whether the host has a mount at which [`Sandboxes::survey`] could hang.
+    pub(crate) fn can_hang(&self) -> bool {
+        self.host.can_hang()
+    }
+
     /// Another handle on the same sandboxes.
     pub(crate) fn share(&self) -> Sandboxes {
         Sandboxes { pool: self.pool.clone(), host: self.host.clone() }

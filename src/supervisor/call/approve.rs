@@ -43,11 +43,11 @@ pub async fn approve(record: &Record<'_>, admitted: &Admitted<'_>) -> Result<App
         record.tenant.records.pace_questions().await;
         // A question names the workspace, and nobody is asked about a call that its plan would refuse.
         let inputs = ((*route).clone(), call.client.clone(), call.request.clone(), args.clone());
-        let planned = record.tenant.files.run(move |progress| {
+        let planned = call.on_files(&record.tenant, move |progress| {
             let (route, client, request, args) = inputs;
             plan(&route, &client.caller, &request, &args, progress)
         });
-        let planned = planned.await??;
+        let planned = planned.await?;
         if let Some(workspace) = planned.workspace() {
             record.note_workspace(workspace).await;
         }

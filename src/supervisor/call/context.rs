@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use crate::policy::Policy;
+use crate::progress::Progress;
 use crate::protocol::{ErrorCode, Reply, ToolCall, ToolResult};
+use crate::sandbox::Sandboxes;
 use crate::supervisor::allowance::Held;
 use crate::supervisor::client::Client;
 use crate::supervisor::outbox::Line;
 use crate::supervisor::refusal::Refusal;
 use crate::supervisor::registry::{Handle, Inbox};
 use crate::supervisor::shared::Supervisor;
+use crate::supervisor::tenant::Tenant;
 
 /// A request with who sent it. It is answered even if it is dropped.
 pub struct Call {
@@ -54,6 +57,23 @@ impl Call {
             message = self.handle.cancelled() => Err(Refusal::new(ErrorCode::Cancelled, message)),
             done = step => done,
         }
+    }
+
+    /// Runs `work` on the tenant's files, until it ends, hangs or is cancelled.
+    pub async fn on_files<T: Send + 'static>(
+        &self,
+        tenant: &Tenant,
+        work: impl FnOnce(&Progress) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let can_hang = self.supervisor.sandboxes.as_ref().map_or(true, Sandboxes::can_hang);
+        let done = self.unless_cancelled(async {
+            Ok(match can_hang {
+                true => tenant.files.run(work).await?,
+                false => tenant.files.run_in_place(|it| self.handle.cancel_with(it), work).await?,
+            })
+        });
+        // Work that a cancel has ended fails in its own words.
+        self.unless_cancelled(std::future::ready(done.await?)).await
     }
 
     pub fn refused(&self, refusal: Refusal) -> ToolResult {

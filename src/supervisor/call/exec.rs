@@ -1,4 +1,4 @@
-//! A call's sandbox from its creation to its end, with its command in between.
+//! Creating a call's sandbox, and running its command there to the end.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -57,7 +57,7 @@ pub async fn exec(
     mut deletes: Deletes<'_>,
     slot: &mut Slot<'_>,
     inbox: Inbox,
-) -> Result<Ended, Refusal> {
+) -> Result<(Ended, Sandbox), Refusal> {
     let (call, Prepared { job, spec, command, lease, stdin: first_input }) =
         (record.call, prepared);
     let (plan, builtin, terminal) = (job.plan.clone(), job.work == Work::Builtin, job.terminal);
@@ -87,7 +87,6 @@ pub async fn exec(
         warnings.push(warning.into());
         tool.control.abandon(started.elapsed())
     });
-    sandbox.destroy();
     outcome.fault = attended.fault.or(outcome.fault);
     let (outputs, truncated) = tool.outputs.finish().await;
     let mut ended = Ended {
@@ -112,7 +111,7 @@ pub async fn exec(
             ended.sandbox.warnings.push(format!("the disk quota was not checked: {error}"))
         }
     }
-    Ok(ended)
+    Ok((ended, sandbox))
 }
 
 /// Creates the call's sandbox, and executes its command there.

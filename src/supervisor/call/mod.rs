@@ -25,6 +25,7 @@ pub use record::record_rejected;
 use self::record::Record;
 use super::refusal::Refusal;
 use super::registry::Inbox;
+use crate::sandbox::Sandbox;
 
 /// Serves the call, and sends its one result.
 pub fn serve(call: Call, inbox: Inbox) -> impl Future<Output = ()> {
@@ -44,18 +45,20 @@ pub fn serve(call: Call, inbox: Inbox) -> impl Future<Output = ()> {
             record.start(&approved.by).await?;
             let deletes =
                 approve::Deletes::new(&record, route, &args, &prepared, approved.deletes_by);
-            let ended = exec::exec(&record, prepared, deletes, &mut slot, inbox).await?;
-            Ok::<_, Refusal>((ended, slot))
+            let (ended, sandbox) = exec::exec(&record, prepared, deletes, &mut slot, inbox).await?;
+            Ok::<_, Refusal>((ended, (slot, sandbox)))
         };
-        // The slot bounds how many results are in the making, and is free before the client can tell.
-        let (ended, slot) =
+        let (ended, held) =
             ran.await.map_or_else(|no| (Err(no), None), |it| (Ok(it.0), Some(it.1)));
+        let (slot, sandbox) = held.unzip();
         let size = ended.as_ref().map_or(0, exec::Ended::size);
         let conclude =
             || record.finish(record.mask(judge::judge(&call, record.route, ended)), size);
         let result = record.compute(size + call.size(), conclude).await;
+        // The slot bounds how many results are in the making, and is free before the client can tell.
         drop(slot);
         call.answer(result);
+        sandbox.into_iter().for_each(Sandbox::destroy);
     }
     .instrument(span)
 }

@@ -58,13 +58,13 @@ pub async fn prepare(
         margin: record.masker().margin(),
     };
     let (client, request, args) = (call.client.clone(), call.request.clone(), args.clone());
-    let job = record.tenant.files.run(move |progress| {
+    let job = call.on_files(&record.tenant, move |progress| {
         let plan = || plan(&inputs.route, &client.caller, &request, &args, progress);
         let planned = planned.map_or_else(plan, Ok)?;
         let workspace = planned.workspace().map(PathBuf::from);
         Ok((workspace, make_ready(inputs, planned, progress)))
     });
-    let (workspace, prepared) = call.unless_cancelled(async { job.await? }).await?;
+    let (workspace, prepared) = job.await?;
     if let Some(workspace) = workspace {
         record.note_workspace(&workspace).await;
     }
@@ -113,7 +113,12 @@ fn make_ready(inputs: Inputs, planned: Planned, progress: &Progress) -> Result<P
     let job = Job { plan: plan.into(), place, work, cwd, terminal };
     let (spec, command) = match &supervisor.sandboxes {
         _ if !job.plan.confined => (None, Command::unconfined(&job)),
-        Ok(sandboxes) => sandboxes.survey(&job, progress).map(|(spec, it)| (Some(spec), it))?,
+        Ok(sandboxes) => {
+            let surveyed = sandboxes.survey(&job, progress);
+            // A survey that was given up is no failure to log, and nobody reads its refusal.
+            progress.step().map_err(Refusal::invalid)?;
+            surveyed.map(|(spec, command)| (Some(spec), command))?
+        }
         Err(cause) => return Err(Refusal::unavailable(cause)),
     };
     Ok(Prepared { job, spec, command, lease, stdin })

@@ -70,11 +70,30 @@ impl Files {
         &self,
         work: impl FnOnce(&Progress) -> T + Send + 'static,
     ) -> Result<T, Hung> {
-        let permit = self.running.clone().acquire_owned().await.expect("it is never closed");
-        let progress = Arc::new(Progress::new(self.stuck.paths()?, self.worker.clone()));
+        let (permit, progress) = self.begin().await?;
         let (reporter, span) = (progress.clone(), tracing::Span::current());
         let thread = tokio::task::spawn_blocking(move || span.in_scope(|| work(&reporter)));
         Job { thread: Some((thread, permit)), progress, stuck: self.stuck.clone() }.wait().await
+    }
+
+    /// For work that cannot hang. It stays on this thread, which is quicker, and another serves the other calls
+    /// meanwhile. Only the [`Progress`] that `begun` is given can end it early.
+    pub async fn run_in_place<T>(
+        &self,
+        begun: impl FnOnce(&Arc<Progress>),
+        work: impl FnOnce(&Progress) -> T,
+    ) -> Result<T, Hung> {
+        // A call's first step runs in its connection's task, which other agents' lines may share.
+        tokio::task::yield_now().await;
+        let (_permit, progress) = self.begin().await?;
+        begun(&progress);
+        let done = tokio::task::block_in_place(|| work(&progress));
+        progress.avoided().map_or(Ok(done), |path| Err(Hung::At(path)))
+    }
+
+    async fn begin(&self) -> Result<(OwnedSemaphorePermit, Arc<Progress>), Hung> {
+        let permit = self.running.clone().acquire_owned().await.expect("it is never closed");
+        Ok((permit, Arc::new(Progress::new(self.stuck.paths()?, self.worker.clone()))))
     }
 }
 

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rustix::fs::{FlockOperation, flock};
 
 use super::folders::{Folders, REMEDY, SOCKET_LIMIT, UNIFIED, number, remove};
-use super::scope;
 use crate::setup_error::{Error, Step};
+use crate::systemd;
 
 const PREFIX: &str = "paddock-";
 const CONTROLLERS: [&str; 3] = ["memory", "pids", "cpu"];
@@ -33,7 +33,7 @@ impl CgroupBase {
                 "limit memory and processes: the cgroup {} holds other processes",
                 start.memory.display()
             );
-            scope::enter_delegated_scope().step_or(step, REMEDY)?;
+            systemd::enter_delegated_scope().step_or(step, REMEDY)?;
             start = starting_group()?;
         }
         start.distinct().for_each(|folder| sweep(folder));
@@ -97,7 +97,7 @@ fn starting_group() -> Result<Folders, Error> {
 
 /// A container has no systemd to ask for a group, and nobody else to manage the one at the top of its namespace.
 fn is_whole_container(group: &Path) -> bool {
-    group == Path::new(UNIFIED) && !scope::has_systemd()
+    group == Path::new(UNIFIED) && !systemd::has_systemd()
 }
 
 /// Only the true root, which has no `cgroup.type`, may hold processes and give controllers to its children too.

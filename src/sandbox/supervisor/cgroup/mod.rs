@@ -5,7 +5,6 @@ pub mod buffers;
 mod counters;
 mod folders;
 mod group;
-mod scope;
 
 pub(crate) use base::CgroupBase;
 pub(crate) use counters::Counters;

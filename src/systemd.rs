@@ -1,4 +1,5 @@
 //! Gets a cgroup of our own from systemd, for when the starting one is shared, as a login's is.
+#![forbid(unsafe_code)]
 
 use std::fs;
 use std::io::{BufRead, BufReader};

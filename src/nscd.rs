@@ -1,4 +1,5 @@
 //! User and group names without `/etc/passwd`: glibc asks nscd's socket first, and init answers it, unprivileged.
+#![forbid(unsafe_code)]
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
