@@ -155,7 +155,16 @@ fn finish(child: impl FnOnce() -> i32) -> ! {
     unsafe { libc::_exit(status) }
 }
 
-/// Becomes the program `argv[0]`, found on the `PATH` of `env`, with no descriptor above 2. It returns only on failure.
+/// Keeps the descriptors above 2 that are open now from passing to a program.
+pub(crate) fn close_on_exec() -> io::Result<()> {
+    // SAFETY: this only sets a flag on each descriptor.
+    Errno::result(unsafe {
+        libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC)
+    })?;
+    Ok(())
+}
+
+/// Becomes the program `argv[0]`, found on the `PATH` of `env`. It returns only on failure.
 pub(crate) fn exec(argv: &[String], env: &BTreeMap<String, OsString>) -> io::Error {
     let pointers = |texts: &[CString]| -> Vec<_> {
         texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect()
@@ -170,10 +179,6 @@ pub(crate) fn exec(argv: &[String], env: &BTreeMap<String, OsString>) -> io::Err
         let env = env.collect::<Result<Vec<_>, _>>()?;
         let (program, argv, env) =
             (argv.first().ok_or(Errno::ENOENT)?, pointers(&argv), pointers(&env));
-        // SAFETY: this only sets a flag on each descriptor.
-        Errno::result(unsafe {
-            libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC)
-        })?;
         HEAP_IS_WHOLE.store(true, Ordering::SeqCst);
         // SAFETY: both lists end in null and outlive the call, which does not allocate, and no other thread reads
         // `environ`. After a success they are never freed, so a parent that shares this memory can still read it.

@@ -31,6 +31,7 @@ pub fn detach(file_size: Option<u64>) -> Result<(), Error> {
 /// Waits for the command, and takes its standard streams.
 pub fn receive(channel: &Channel) -> Result<Exec, Error> {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).step("limit open files")?;
+    fork::close_on_exec().step("close Paddock's descriptors")?;
     let (exec, stdio): (Exec, _) = channel.receive().step("receive the call")?;
     let [stdin, stdout, stderr] = &stdio[..] else {
         return Err(Error::unavailable("receive the call", "its streams are missing", DOCTOR));

@@ -25,9 +25,10 @@ pub(crate) fn unconfined(commands: &Channel, config: &HostConfig, builtin: fn() 
     let home = home.unwrap_or(PathBuf::from("/"));
     let cwd = home.join(exec.cwd.to_path());
     let entered = config.own_folder.then(|| set_current_dir(&cwd));
-    if let Err(error) =
-        privileges::become_user(uid, gid, &config.groups).and_then(|()| fork::reset_signals())
-    {
+    // Looking the user up may have left descriptors open.
+    let became =
+        fork::close_on_exec().and_then(|()| privileges::become_user(uid, gid, &config.groups));
+    if let Err(error) = became.and_then(|()| fork::reset_signals()) {
         return fail(&format!("cannot become user {uid}: {error}"));
     }
     if let Err(error) = entered.unwrap_or_else(|| set_current_dir(&cwd)) {

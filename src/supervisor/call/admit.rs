@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::arguments;
 use super::context::Call;
 use crate::policy::{Gate, Route};
-use crate::protocol::{ErrorCode, ToolArgs, printable};
+use crate::protocol::{ErrorCode, ToolArgs};
 use crate::supervisor::limits;
 use crate::supervisor::queue::{Full, Slot};
 use crate::supervisor::refusal::Refusal;
@@ -24,9 +24,7 @@ pub struct Admitted<'a> {
 /// Chooses the agent and the session.
 pub fn route(call: &Call) -> Result<Route, Refusal> {
     limits::check_who((&*call.request).into())?;
-    let route = call.policy.route(call.handle.uid, &*call.request)?;
-    tracing::Span::current().record("agent", tracing::field::display(printable(&route.agent.id)));
-    Ok(route)
+    Ok(call.policy.route(call.handle.uid, &*call.request)?)
 }
 
 pub fn admit<'a>(call: &'a Call, route: &'a Route) -> Result<Admitted<'a>, Refusal> {

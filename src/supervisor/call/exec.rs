@@ -1,7 +1,10 @@
 //! Creating a call's sandbox, and running its command there to the end.
 
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Instant;
+
+use tokio::io::unix::AsyncFd;
 
 use super::approve::Deletes;
 use super::attend::{Tool, attend};
@@ -51,13 +54,26 @@ impl Ended {
     }
 }
 
+/// What is left to tear down, which waits until the result has been sent.
+pub struct Remains {
+    sandbox: Sandbox,
+    _pipes: Vec<AsyncFd<OwnedFd>>,
+    _job: Job,
+}
+
+impl Remains {
+    pub fn destroy(self) {
+        self.sandbox.destroy();
+    }
+}
+
 pub async fn exec(
     record: &Record<'_>,
     prepared: Prepared,
     mut deletes: Deletes<'_>,
     slot: &mut Slot<'_>,
     inbox: Inbox,
-) -> Result<(Ended, Sandbox), Refusal> {
+) -> Result<(Ended, Remains), Refusal> {
     let (call, Prepared { job, spec, command, lease, stdin: first_input }) =
         (record.call, prepared);
     let (plan, builtin, terminal) = (job.plan.clone(), job.work == Work::Builtin, job.terminal);
@@ -88,7 +104,8 @@ pub async fn exec(
         tool.control.abandon(started.elapsed())
     });
     outcome.fault = attended.fault.or(outcome.fault);
-    let (outputs, truncated) = tool.outputs.finish().await;
+    let mut pipes = Vec::new();
+    let (outputs, truncated) = tool.outputs.finish(&mut pipes).await;
     let mut ended = Ended {
         plan,
         builtin,
@@ -111,7 +128,7 @@ pub async fn exec(
             ended.sandbox.warnings.push(format!("the disk quota was not checked: {error}"))
         }
     }
-    Ok((ended, sandbox))
+    Ok((ended, Remains { sandbox, _pipes: pipes, _job: job }))
 }
 
 /// Creates the call's sandbox, and executes its command there.

@@ -18,6 +18,7 @@ mod stream;
 mod turn;
 
 use tracing::Instrument;
+use tracing::field::display;
 
 pub use context::Call;
 pub use record::record_rejected;
@@ -25,13 +26,14 @@ pub use record::record_rejected;
 use self::record::Record;
 use super::refusal::Refusal;
 use super::registry::Inbox;
-use crate::sandbox::Sandbox;
+use crate::protocol::printable;
 
 /// Serves the call, and sends its one result.
 pub fn serve(call: Call, inbox: Inbox) -> impl Future<Output = ()> {
-    let span = tracing::error_span!("call", id = %call.handle.id, agent = tracing::field::Empty);
+    let route = admit::route(&call);
+    let agent = route.as_ref().ok().map(|route| display(printable(&route.agent.id)));
+    let span = tracing::error_span!("call", id = %call.handle.id, agent);
     async move {
-        let route = admit::route(&call);
         let admitted =
             route.as_ref().map_err(Refusal::clone).and_then(|it| admit::admit(&call, it));
         let (record, opened) =
@@ -45,12 +47,12 @@ pub fn serve(call: Call, inbox: Inbox) -> impl Future<Output = ()> {
             record.start(&approved.by).await?;
             let deletes =
                 approve::Deletes::new(&record, route, &args, &prepared, approved.deletes_by);
-            let (ended, sandbox) = exec::exec(&record, prepared, deletes, &mut slot, inbox).await?;
-            Ok::<_, Refusal>((ended, (slot, sandbox)))
+            let (ended, remains) = exec::exec(&record, prepared, deletes, &mut slot, inbox).await?;
+            Ok::<_, Refusal>((ended, (slot, remains)))
         };
         let (ended, held) =
             ran.await.map_or_else(|no| (Err(no), None), |it| (Ok(it.0), Some(it.1)));
-        let (slot, sandbox) = held.unzip();
+        let (slot, remains) = held.unzip();
         let size = ended.as_ref().map_or(0, exec::Ended::size);
         let conclude =
             || record.finish(record.mask(judge::judge(&call, record.route, ended)), size);
@@ -58,7 +60,7 @@ pub fn serve(call: Call, inbox: Inbox) -> impl Future<Output = ()> {
         // The slot bounds how many results are in the making, and is free before the client can tell.
         drop(slot);
         call.answer(result);
-        sandbox.into_iter().for_each(Sandbox::destroy);
+        remains.into_iter().for_each(exec::Remains::destroy);
     }
     .instrument(span)
 }

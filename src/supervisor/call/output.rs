@@ -95,10 +95,11 @@ impl<'a> Outputs<'a> {
     }
 
     /// Takes what the ended tool left in the pipes. It gives what was kept of stdout and stderr, and whether they
-    /// passed the limit.
-    pub async fn finish(mut self) -> ([Vec<u8>; 2], bool) {
+    /// passed the limit. The pipes go to `spent`.
+    pub async fn finish(mut self, spent: &mut Vec<AsyncFd<OwnedFd>>) -> ([Vec<u8>; 2], bool) {
         self.sink.turn().await.run(|| {
             self.drain();
+            spent.extend(self.pipes.into_iter().flatten());
             match self.sink {
                 Sink::Keep(kept) => (kept, self.truncated),
                 Sink::Stream(streamer) => {
@@ -113,7 +114,9 @@ impl<'a> Outputs<'a> {
     }
 
     fn drain(&mut self) {
-        for index in 0..2 {
+        // A pipe that has ended stays so, but a terminal can be opened again.
+        let (open, is_terminal) = (self.open, self.pipes[1].is_none());
+        for index in (0..2).filter(|&index| open[index] || is_terminal) {
             for _ in 0..LAST_CHUNKS {
                 let pipe = self.pipes[index].as_ref().filter(|_| !self.truncated);
                 match pipe.map(|pipe| read(pipe.get_ref(), &mut self.chunk)) {

@@ -78,7 +78,13 @@ impl<'a> Lines<'a> {
             let space = rustix::buffer::spare_capacity(&mut self.chunk);
             match rustix::io::read(self.socket, space) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => ready.clear_ready(),
-                read => return read.is_ok_and(|count| count > 0),
+                read => {
+                    // A short read has emptied the socket, which spares asking again before the line is served.
+                    if self.chunk.len() < self.chunk.capacity() {
+                        ready.clear_ready();
+                    }
+                    return read.is_ok_and(|count| count > 0);
+                }
             }
         }
     }
