@@ -9,7 +9,7 @@ use crate::protocol::{ErrorCode, ToolArgs};
 use crate::supervisor::limits;
 use crate::supervisor::queue::{Full, Slot};
 use crate::supervisor::refusal::Refusal;
-use crate::supervisor::tenant::SMALL;
+use crate::supervisor::tenant::read_in_order;
 
 /// A call that may be asked about, or run.
 pub struct Admitted<'a> {
@@ -33,8 +33,7 @@ pub fn admit<'a>(call: &'a Call, route: &'a Route) -> Result<Admitted<'a>, Refus
     route.check_origin(request.origin.as_ref())?;
     let tool = arguments::tool(&request.tool)?;
     let gate = route.gate(tool)?;
-    let parse = || arguments::parse(tool, request.args.clone());
-    let args = if call.size() > SMALL { tokio::task::block_in_place(parse) } else { parse() }?;
+    let args = read_in_order(call.size(), || arguments::parse(tool, request.args.clone()))?;
     limits::check_paths(request, &args)?;
     let has_question = gate.approvals > 0 || request.approval_id.is_some();
     let place_in_queue = (!has_question).then(|| join_queue(call, route)).transpose()?;

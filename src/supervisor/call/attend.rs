@@ -13,7 +13,7 @@ use super::record::Record;
 use super::stdin::Stdin;
 use crate::denial::QuotaDenial;
 use crate::egress::limits::DRAIN;
-use crate::protocol::{Reply, Violation};
+use crate::protocol::Reply;
 use crate::sandbox::{Control, Event, Outcome};
 use crate::state::Lease;
 use crate::supervisor::input::resize;
@@ -42,7 +42,7 @@ pub struct Tool<'a> {
     pub stdin: Stdin,
     pub first_input: Vec<u8>,
     pub outputs: Outputs<'a>,
-    pub too_much_output: Violation,
+    pub too_much_output: QuotaDenial,
     pub events: UnboundedReceiver<Event>,
     pub control: Box<dyn Control>,
     pub time_limit: Option<Duration>,
@@ -96,7 +96,7 @@ pub async fn attend(
                 all.unwrap_or_else(|error| call.handle.cancel(&error.to_string()));
                 continue;
             }
-            () = outputs.until_limit(), if running => Some(tool.too_much_output.clone()),
+            () = outputs.until_limit(), if running => Some(tool.too_much_output.violation()),
         };
         control.stop(cause);
         killed = Some(Instant::now());

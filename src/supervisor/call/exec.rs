@@ -1,10 +1,7 @@
 //! Creating a call's sandbox, and running its command there to the end.
 
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Instant;
-
-use tokio::io::unix::AsyncFd;
 
 use super::approve::Deletes;
 use super::attend::{Tool, attend};
@@ -54,26 +51,13 @@ impl Ended {
     }
 }
 
-/// What is left to tear down, which waits until the result has been sent.
-pub struct Remains {
-    sandbox: Sandbox,
-    _pipes: Vec<AsyncFd<OwnedFd>>,
-    _job: Job,
-}
-
-impl Remains {
-    pub fn destroy(self) {
-        self.sandbox.destroy();
-    }
-}
-
 pub async fn exec(
     record: &Record<'_>,
     prepared: Prepared,
     mut deletes: Deletes<'_>,
     slot: &mut Slot<'_>,
     inbox: Inbox,
-) -> Result<(Ended, Remains), Refusal> {
+) -> Result<(Ended, Sandbox), Refusal> {
     let (call, Prepared { job, spec, command, lease, stdin: first_input }) =
         (record.call, prepared);
     let (plan, builtin, terminal) = (job.plan.clone(), job.work == Work::Builtin, job.terminal);
@@ -91,7 +75,7 @@ pub async fn exec(
         stdin: Stdin::new(stdin, terminal.is_some()).map_err(unwatched)?,
         first_input,
         outputs: Outputs::new(stdout, stderr, sink, limit).map_err(unwatched)?,
-        too_much_output: too_much(limit).violation(),
+        too_much_output: too_much(limit),
         events,
         control,
         time_limit: plan.quotas.time,
@@ -104,8 +88,7 @@ pub async fn exec(
         tool.control.abandon(started.elapsed())
     });
     outcome.fault = attended.fault.or(outcome.fault);
-    let mut pipes = Vec::new();
-    let (outputs, truncated) = tool.outputs.finish(&mut pipes).await;
+    let (outputs, truncated) = tool.outputs.finish().await;
     let mut ended = Ended {
         plan,
         builtin,
@@ -118,7 +101,7 @@ pub async fn exec(
     };
     // The tool may have ended before it could be stopped.
     if truncated {
-        ended.stopped_by(tool.too_much_output);
+        ended.stopped_by(tool.too_much_output.violation());
     }
     match lease.finish().await {
         Ok(None) => {}
@@ -128,7 +111,7 @@ pub async fn exec(
             ended.sandbox.warnings.push(format!("the disk quota was not checked: {error}"))
         }
     }
-    Ok((ended, Remains { sandbox, _pipes: pipes, _job: job }))
+    Ok((ended, sandbox))
 }
 
 /// Creates the call's sandbox, and executes its command there.

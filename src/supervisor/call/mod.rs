@@ -27,6 +27,7 @@ use self::record::Record;
 use super::refusal::Refusal;
 use super::registry::Inbox;
 use crate::protocol::printable;
+use crate::sandbox::Sandbox;
 
 /// Serves the call, and sends its one result.
 pub fn serve(call: Call, inbox: Inbox) -> impl Future<Output = ()> {
@@ -47,12 +48,12 @@ pub fn serve(call: Call, inbox: Inbox) -> impl Future<Output = ()> {
             record.start(&approved.by).await?;
             let deletes =
                 approve::Deletes::new(&record, route, &args, &prepared, approved.deletes_by);
-            let (ended, remains) = exec::exec(&record, prepared, deletes, &mut slot, inbox).await?;
-            Ok::<_, Refusal>((ended, (slot, remains)))
+            let (ended, sandbox) = exec::exec(&record, prepared, deletes, &mut slot, inbox).await?;
+            Ok::<_, Refusal>((ended, (slot, sandbox)))
         };
         let (ended, held) =
             ran.await.map_or_else(|no| (Err(no), None), |it| (Ok(it.0), Some(it.1)));
-        let (slot, remains) = held.unzip();
+        let (slot, sandbox) = held.unzip();
         let size = ended.as_ref().map_or(0, exec::Ended::size);
         let conclude =
             || record.finish(record.mask(judge::judge(&call, record.route, ended)), size);
@@ -60,7 +61,7 @@ pub fn serve(call: Call, inbox: Inbox) -> impl Future<Output = ()> {
         // The slot bounds how many results are in the making, and is free before the client can tell.
         drop(slot);
         call.answer(result);
-        remains.into_iter().for_each(exec::Remains::destroy);
+        sandbox.into_iter().for_each(Sandbox::destroy);
     }
     .instrument(span)
 }

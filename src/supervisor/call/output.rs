@@ -95,11 +95,10 @@ impl<'a> Outputs<'a> {
     }
 
     /// Takes what the ended tool left in the pipes. It gives what was kept of stdout and stderr, and whether they
-    /// passed the limit. The pipes go to `spent`.
-    pub async fn finish(mut self, spent: &mut Vec<AsyncFd<OwnedFd>>) -> ([Vec<u8>; 2], bool) {
+    /// passed the limit.
+    pub async fn finish(mut self) -> ([Vec<u8>; 2], bool) {
         self.sink.turn().await.run(|| {
             self.drain();
-            spent.extend(self.pipes.into_iter().flatten());
             match self.sink {
                 Sink::Keep(kept) => (kept, self.truncated),
                 Sink::Stream(streamer) => {

@@ -22,7 +22,7 @@ use super::outbox::{BACKLOG, Line};
 use super::refusal::Refusal;
 use super::registry::Handle;
 use super::shared::Supervisor;
-use super::tenant::SMALL;
+use super::tenant::read_in_order;
 use crate::protocol::{
     BadLine, ErrorCode, Failure, MAX_VALUES, MaskText, Reply, Request, TerminalSize, ToolCall,
     read_request,
@@ -214,11 +214,9 @@ async fn spawn_in_order(task: impl Future<Output = ()> + Send + 'static) {
 }
 
 /// Many small values take far more memory than their line, and count toward the allowance as such.
-/// While a long line is read, another thread serves the other connections.
 fn parse(line: Vec<u8>, held: &mut Held) -> Result<Request, BadLine> {
-    let mut read = || {
+    read_in_order(line.len(), || {
         held.grow(memchr::memchr_iter(b',', &line).count().min(MAX_VALUES) * VALUE_BYTES);
         read_request(&line)
-    };
-    if line.len() > SMALL { tokio::task::block_in_place(read) } else { read() }
+    })
 }

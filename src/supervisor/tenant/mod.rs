@@ -53,6 +53,12 @@ pub struct Unread {
 /// The right to work on a tenant's text.
 pub struct Turn<'a>(Option<SemaphorePermit<'a>>);
 
+/// Reads a request of so many `bytes` in its connection's task. If they are many, another thread serves the other
+/// connections meanwhile.
+pub fn read_in_order<T>(bytes: usize, read: impl FnOnce() -> T) -> T {
+    if bytes > SMALL { tokio::task::block_in_place(read) } else { read() }
+}
+
 impl Tenants {
     pub fn of(&self, uid: u32, agent: Option<&str>) -> Arc<Tenant> {
         let new = || Tenant {
