@@ -2,12 +2,13 @@
 //! `cargo bench --bench network`.
 //!
 //! It makes a network namespace and serves ports 80 and 443 there. The same client, which is this program, runs in turn
-//! outside and inside a sandbox.
+//! outside and inside a sandbox. `--baseline=FOLDER` compares the relay with that of the programs in that folder instead.
 
 mod measure;
 mod opened;
 mod plain;
 
+use std::path::Path;
 use std::process::Command;
 
 use measure::{Outcome, output};
@@ -17,11 +18,15 @@ fn main() -> Outcome<()> {
     match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
         [mode, host] if mode == "plain" => plain::client(host),
         [mode, host] if mode == "opened" => opened::client(host),
-        _ => {
+        arguments => {
             unshare(CloneFlags::CLONE_NEWNET)
                 .map_err(|errno| format!("cannot make a namespace ({errno}); run as root"))?;
             output(Command::new("ip").args(["link", "set", "lo", "up"]))?;
-            plain::compare()?;
+            let baseline = arguments.iter().find_map(|it| it.strip_prefix("--baseline="));
+            plain::compare(baseline.map(Path::new))?;
+            if baseline.is_some() {
+                return Ok(());
+            }
             println!();
             opened::compare()
         }

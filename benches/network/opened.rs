@@ -14,8 +14,9 @@ use rustls::{
     ClientConfig, ClientConnection, RootCertStore, ServerConfig, ServerConnection, StreamOwned,
 };
 
-use crate::measure::{self, Outcome, SCALE, median};
+use crate::measure::{self, Comparison, Outcome, SCALE, median};
 
+const SECRETS: &str = r#"secrets: { token: { file: "FOLDER/secret" } },"#;
 const NETWORK: &str = r#"
     credentials: [{ secret: "token", hosts: ["bench.test"], env: "TOKEN" }],
     requests: [{ host: "bench.test", allow: ["POST /**"], deny: ["* /user/keys/**"] }],
@@ -50,7 +51,10 @@ pub fn compare() -> Outcome<()> {
         // A connection ends with an error when its client leaves.
         listener.incoming().flatten().for_each(|stream| drop(serve(&config, stream, &block)));
     });
-    measure::compare(folder.path(), "opened", NETWORK, &ROWS)
+    std::fs::write(folder.path().join("secret"), "made-up-for-a-benchmark-0123456789abcdef")?;
+    let comparison =
+        Comparison { mode: "opened", rows: &ROWS, top: SECRETS, network: NETWORK, baseline: None };
+    measure::compare(folder.path(), comparison)
 }
 
 #[allow(deprecated, reason = "it is the provider that Paddock uses")]

@@ -3,9 +3,10 @@
 use std::error::Error;
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream, ToSocketAddrs};
+use std::path::Path;
 use std::time::Instant;
 
-use crate::measure::{self, Outcome, SCALE, median};
+use crate::measure::{self, Comparison, Outcome, SCALE, median};
 
 const CONNECTIONS: usize = 50 * SCALE;
 const BLOCK: usize = 1 << 20;
@@ -18,10 +19,11 @@ const ROWS: [&str; 4] = [
     "Download, GB/s",
 ];
 
-pub fn compare() -> Outcome<()> {
+pub fn compare(baseline: Option<&Path>) -> Outcome<()> {
     let listener = TcpListener::bind("127.0.0.1:80")?;
     std::thread::spawn(move || serve(&listener));
-    measure::compare(tempfile::tempdir_in("/var/tmp")?.path(), "plain", "", &ROWS)
+    let comparison = Comparison { mode: "plain", rows: &ROWS, top: "", network: "", baseline };
+    measure::compare(tempfile::tempdir_in("/var/tmp")?.path(), comparison)
 }
 
 /// Answers `GET /N` with N bytes and nothing else.

@@ -8,15 +8,28 @@ use paddock::policy::{Policy, Setup};
 use paddock::protocol::{CommandOutput, Output, ToolCall, ToolResult};
 use serde_json::json;
 
+use crate::build::Build;
 use crate::measure::*;
-use crate::support::{Scratch, binary, shell, with};
+use crate::support::{Scratch, shell, with};
 
 const CALLS: usize = 500_000;
 /// The readers' whole heap must fit in this.
 const MEBIBYTES: usize = 16;
 
+pub const READERS: [&str; 3] = ["show", "show --json", "verify"];
+
 pub fn run() {
     let state = Scratch::new();
+    lone_row("A call's two audit records", format!("{:.0} µs", fill(&state) * 1000.0));
+    for reader in READERS {
+        let measure =
+            format!("`audit {reader}`, {} records, data limited to {MEBIBYTES} MiB", 2 * CALLS);
+        lone_row(&measure, format!("{:.1} s", read(&Build::this(), &state, reader) / 1000.0));
+    }
+}
+
+/// Writes the log, and gives the median of a call's milliseconds.
+pub fn fill(state: &Scratch) -> f64 {
     let policy = Policy::parse("policy", "{}", &Setup::default()).unwrap();
     let audit = Audit::open(state.path(), policy.settings.audit).unwrap();
     let call: ToolCall =
@@ -38,16 +51,13 @@ pub fn run() {
             trail.start(&[]).and_then(|()| trail.finish(&result)).unwrap();
         });
     }
-    lone_row("A call's two audit records", format!("{:.0} µs", samples.median() * 1000.0));
+    samples.median()
+}
 
-    for reader in ["show", "show --json", "verify"] {
-        let mut command = Command::new("prlimit");
-        command.arg(format!("--data={}", MEBIBYTES << 20)).arg(binary("paddockd")).arg("audit");
-        command.args(reader.split(' ')).arg("--state-dir").arg(state.path());
-        let mut samples = Samples::default();
-        samples.time(|| execute(&mut command));
-        let measure =
-            format!("`audit {reader}`, {} records, data limited to {MEBIBYTES} MiB", 2 * CALLS);
-        lone_row(&measure, format!("{:.1} s", samples.median() / 1000.0));
-    }
+/// The milliseconds that one of [`READERS`] takes.
+pub fn read(build: &Build, state: &Scratch, reader: &str) -> f64 {
+    let mut command = Command::new("prlimit");
+    command.arg(format!("--data={}", MEBIBYTES << 20)).arg(build.0.join("paddockd")).arg("audit");
+    command.args(reader.split(' ')).arg("--state-dir").arg(state.path());
+    milliseconds(|| execute(&mut command))
 }

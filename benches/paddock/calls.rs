@@ -1,15 +1,17 @@
 //! The cost of one call, and of many.
 
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::build::Build;
 use crate::measure::*;
 use crate::support::*;
 
 const ROUNDS: usize = 300;
-const FIRST_CALLS: usize = 50;
+pub const FIRST_CALLS: usize = 50;
 const CLIENTS: usize = 4;
 const SPELL: Duration = Duration::from_secs(2);
 
@@ -23,12 +25,7 @@ pub fn run() {
         bare.time_after_gap(|| execute(Command::new("/bin/true").env_clear()));
         wrapped.time_after_gap(|| bubblewrap(workspace));
         socket.time_after_gap(|| call(&mut client, &payload));
-        let mut command = Command::new(binary("paddock"));
-        command
-            .env_clear()
-            .env("PADDOCK_SOCKET", &supervisor.socket)
-            .current_dir(workspace)
-            .args(["run", "--", "/bin/true"]);
+        let mut command = Build::this().run(&supervisor, &["/bin/true"]);
         program.time_after_gap(|| execute(&mut command));
     }
     row("Call over the socket, median", socket.median(), "ms", "bubblewrap", wrapped.median());
@@ -48,26 +45,28 @@ pub fn run() {
     row("Sustained, 4 clients", ours, "calls/s", "bubblewrap", theirs);
 }
 
-fn first_calls() {
+/// A supervisor with [`FIRST_CALLS`] agents, each with a workspace.
+pub fn with_agents(build: &Build) -> Supervisor {
     let scratch = Scratch::new();
     let agents: Vec<_> = (0..FIRST_CALLS)
         .map(|n| json!({ "id": format!("a{n}"), "workspace": scratch.dir(format!("a{n}")) }))
         .collect();
-    let by_agent =
-        Supervisor::start_in(scratch, &json!({ "agents": { "list": agents } }).to_string(), &[]);
-    let by_workspace = Supervisor::start("{}");
+    build.start_in(scratch, &json!({ "agents": { "list": agents } }).to_string(), &[])
+}
+
+pub fn call_of_agent(n: usize) -> Value {
+    with(true_call(Path::new("")), json!({ "agentId": format!("a{n}"), "workspace": null }))
+}
+
+fn first_calls() {
+    let (by_agent, by_workspace) = (with_agents(&Build::this()), Supervisor::start("{}"));
     let (mut first, mut second) = (by_agent.connect(), by_workspace.connect());
     let [mut wrapped, mut agent, mut workspace] = <[Samples; 3]>::default();
     for n in 0..FIRST_CALLS {
         let folder = by_workspace.scratch.dir(format!("w{n}"));
         wrapped.time_after_gap(|| bubblewrap(&folder));
         workspace.time_after_gap(|| call(&mut second, &true_call(&folder)));
-        agent.time_after_gap(|| {
-            call(
-                &mut first,
-                &with(true_call(&folder), json!({ "agentId": format!("a{n}"), "workspace": null })),
-            )
-        });
+        agent.time_after_gap(|| call(&mut first, &call_of_agent(n)));
     }
     row("First call in a new workspace", workspace.median(), "ms", "bubblewrap", wrapped.median());
     row("First call of a new agent", agent.median(), "ms", "bubblewrap", wrapped.median());

@@ -4,6 +4,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 
+use crate::build::Build;
 use crate::measure::*;
 use crate::support::*;
 
@@ -52,28 +53,25 @@ pub fn run() {
     held.iter().for_each(|id| drop(client.release(id)));
 }
 
+pub const UNLIMITED_OUTPUT: &str =
+    "{ security: { sandbox: { resources: { maxOutputSize: 'unlimited' } } } }";
+
 pub fn stream() {
-    let supervisor = Supervisor::with_sandbox("resources: { maxOutputSize: 'unlimited' }");
+    let supervisor = Supervisor::start(UNLIMITED_OUTPUT);
     let before = supervisor.megabytes("VmHWM");
     let mut samples = Samples::default();
-    for _ in 0..3 {
-        samples.time(|| {
-            let mut command = supervisor.paddock(&["run", "--", "head", "-c", "1GB", "/dev/zero"]);
-            let mut child = command
-                .stdin(Stdio::null())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::inherit())
-                .spawn()
-                .unwrap();
-            let mut output =
-                std::io::BufReader::with_capacity(1 << 16, child.stdout.take().unwrap());
-            assert_eq!(std::io::copy(&mut output, &mut std::io::sink()).unwrap(), 1_000_000_000);
-            assert!(child.wait().unwrap().success());
-        });
-    }
+    (0..3).for_each(|_| samples.time(|| stream_a_gigabyte(&Build::this(), &supervisor)));
     let grown = supervisor.megabytes("VmHWM") - before;
     lone_row(
         "Streaming 1 GB through `paddock run`",
         format!("{:.0} MB/s, peak memory up {grown} MiB", 1e6 / samples.median()),
     );
+}
+
+pub fn stream_a_gigabyte(build: &Build, supervisor: &Supervisor) {
+    let mut command = build.run(supervisor, &["head", "-c", "1GB", "/dev/zero"]);
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut output = std::io::BufReader::with_capacity(1 << 16, child.stdout.take().unwrap());
+    assert_eq!(std::io::copy(&mut output, &mut std::io::sink()).unwrap(), 1_000_000_000);
+    assert!(child.wait().unwrap().success());
 }

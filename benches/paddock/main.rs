@@ -1,8 +1,11 @@
 //! What a call costs, beside bubblewrap and beside no sandbox, in one interleaved run. Run it with `benches/run`.
 //!
-//! Arguments choose sections by name; with none, all but the soaks run.
+//! Arguments choose sections by name; with none, all but the soaks run. `--baseline=FOLDER` compares with the programs
+//! in that folder instead.
 
 mod audit;
+mod baseline;
+mod build;
 mod calls;
 mod footprint;
 mod masking;
@@ -35,14 +38,18 @@ fn main() {
         ("soak", soak::run),
         ("soak-sessions", soak_sessions::run),
     ];
-    let chosen: Vec<String> =
-        std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    println!("| Measure | Paddock | Compared with | Ratio |\n| --- | --- | --- | --- |");
-    for &(name, run) in sections {
-        if chosen.iter().any(|choice| choice == name)
-            || (chosen.is_empty() && !name.starts_with("soak"))
-        {
-            run();
-        }
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let chosen: Vec<_> = arguments.iter().filter(|it| !it.starts_with('-')).collect();
+    let is_chosen = |name: &str| {
+        chosen.iter().any(|it| *it == name) || (chosen.is_empty() && !name.starts_with("soak"))
+    };
+    if let Some(folder) = arguments.iter().find_map(|it| it.strip_prefix("--baseline=")) {
+        let builds = baseline::Builds::beside(build::Build(folder.into()));
+        println!("| Measure | This build | Baseline | Ratio | Over the starts |");
+        println!("| --- | --- | --- | --- | --- |");
+        let sections = baseline::SECTIONS.iter().filter(|(name, _)| is_chosen(name));
+        return sections.for_each(|(_, run)| run(&builds));
     }
+    println!("| Measure | Paddock | Compared with | Ratio |\n| --- | --- | --- | --- |");
+    sections.iter().filter(|(name, _)| is_chosen(name)).for_each(|(_, run)| run());
 }

@@ -1,10 +1,9 @@
 //! The cost of masking, with every detector and one pattern on: in this process, and through a supervisor.
 
-use std::process::Stdio;
-
 use paddock::mask::Tables;
 use serde_json::json;
 
+use crate::build::Build;
 use crate::measure::*;
 use crate::support::*;
 
@@ -92,25 +91,28 @@ fn small_calls() {
     }
 }
 
+/// A supervisor that masks, with a log in its workspace.
+pub fn with_log(build: &Build) -> Supervisor {
+    let masking = json!({"detectors": DETECTORS, "patterns": {PATTERN.0: PATTERN.1}});
+    let keys = json!({"resources": {"maxOutputSize": "unlimited"}, "masking": masking});
+    let supervisor = build.start(&json!({"security": {"sandbox": keys}}).to_string());
+    supervisor.scratch.write("workspace/log", log());
+    supervisor
+}
+
+/// Prints the log until about [`TOTAL`] bytes are out, and gives their number.
+pub fn print_log(build: &Build, supervisor: &Supervisor) -> usize {
+    let length = supervisor.workspace.join("log").metadata().unwrap().len() as usize;
+    execute(build.run(supervisor, &["cat"]).args(vec!["log"; TOTAL / length]));
+    TOTAL / length * length
+}
+
 fn through_a_call() {
-    let (name, source) = PATTERN;
-    let supervisor = Supervisor::with_sandbox(&format!(
-        "resources: {{ maxOutputSize: 'unlimited' }}, masking: {{ detectors: {DETECTORS:?}, patterns: {{ {name}: {source:?} }} }}"
-    ));
-    let text = log();
-    supervisor.scratch.write("workspace/log", &text);
-    let (rounds, before) = (TOTAL / text.len(), supervisor.megabytes("VmHWM"));
-    let mut samples = Samples::default();
-    samples.time(|| {
-        execute(
-            supervisor
-                .paddock(&["run", "--", "cat"])
-                .args(vec!["log"; rounds])
-                .stderr(Stdio::inherit()),
-        )
-    });
+    let supervisor = with_log(&Build::this());
+    let (mut samples, mut bytes, before) = (Samples::default(), 0, supervisor.megabytes("VmHWM"));
+    samples.time(|| bytes = print_log(&Build::this(), &supervisor));
     let grown = supervisor.megabytes("VmHWM") - before;
-    let figure = format!("{}, peak memory up {grown} MiB", rate(rounds * text.len(), &samples));
+    let figure = format!("{}, peak memory up {grown} MiB", rate(bytes, &samples));
     lone_row("Masking a log through `paddock run`", figure);
 }
 

@@ -16,15 +16,16 @@ pub const GAP: Duration = Duration::from_millis(20);
 pub struct Samples(Vec<f64>);
 
 impl Samples {
+    pub fn push(&mut self, milliseconds: f64) {
+        self.0.push(milliseconds);
+    }
+
     pub fn time(&mut self, work: impl FnOnce()) {
-        let started = Instant::now();
-        work();
-        self.0.push(started.elapsed().as_secs_f64() * 1000.0);
+        self.push(milliseconds(work));
     }
 
     pub fn time_after_gap(&mut self, work: impl FnOnce()) {
-        std::thread::sleep(GAP);
-        self.time(work);
+        self.push(after_gap(work));
     }
 
     pub fn quantile(&self, share: f64) -> f64 {
@@ -36,6 +37,17 @@ impl Samples {
     pub fn median(&self) -> f64 {
         self.quantile(0.5)
     }
+}
+
+pub fn milliseconds(work: impl FnOnce()) -> f64 {
+    let started = Instant::now();
+    work();
+    started.elapsed().as_secs_f64() * 1000.0
+}
+
+pub fn after_gap(work: impl FnOnce()) -> f64 {
+    std::thread::sleep(GAP);
+    milliseconds(work)
 }
 
 pub fn row(measure: &str, ours: f64, unit: &str, other: &str, theirs: f64) {

@@ -1,6 +1,7 @@
 //! Real work inside a sandbox, the call's own cost included, beside the same work outside.
 
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -28,9 +29,9 @@ tar cf tree.tar tree && cd tree && git init -q && git add . && git -c gc.auto=0 
 cp .git/index .git/index-host && cp .git/index .git/index-paddock
 "#;
 
-const STATUS: &str = "git -C tree status --short";
+pub const STATUS: &str = "git -C tree status --short";
 
-const WORKLOADS: [(&str, &str); 8] = [
+pub const WORKLOADS: [(&str, &str); 8] = [
     ("`grep -r`, 20,000 files", "grep -rc --exclude-dir=.git absent tree >/dev/null; true"),
     ("`find`", "find tree -type f -size +1M"),
     // An index records each file's owner, which is another inside, so each side keeps its own.
@@ -48,25 +49,24 @@ const WORKLOADS: [(&str, &str); 8] = [
     ("Untar and remove 20,000 files", "mkdir out && tar xf tree.tar -C out && rm -r out"),
 ];
 
+/// Runs `line` outside any sandbox, as the workspace's owner.
+pub fn native(workspace: &Path, line: &str) {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", line]).uid(USER).gid(USER).current_dir(workspace).env_clear();
+    command.env("PATH", "/usr/local/bin:/usr/bin:/bin").env("LANG", "C.UTF-8");
+    execute(command.env("HOME", "/nonexistent"));
+}
+
+/// Fills `workspace` with what the workloads work on.
+pub fn prepare(workspace: &Path) {
+    native(workspace, PREPARE);
+    rustix::fs::sync();
+}
+
 pub fn run() {
     let supervisor = Supervisor::start("{}");
-    let native = |line: &str| {
-        let mut command = Command::new("/bin/sh");
-        command
-            .args(["-c", line])
-            .uid(USER)
-            .gid(USER)
-            .current_dir(&supervisor.workspace)
-            .env_clear();
-        execute(
-            command
-                .env("PATH", "/usr/local/bin:/usr/bin:/bin")
-                .env("LANG", "C.UTF-8")
-                .env("HOME", "/nonexistent"),
-        );
-    };
-    native(PREPARE);
-    rustix::fs::sync();
+    let native = |line: &str| native(&supervisor.workspace, line);
+    prepare(&supervisor.workspace);
     let mut client = supervisor.connect();
     let mut compare = |name: &str, line: &str, before: &dyn Fn()| {
         let (payload, started) = (supervisor.in_workspace(shell(line)), Instant::now());
