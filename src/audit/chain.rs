@@ -19,7 +19,31 @@ const DIGITS: usize = 64;
 /// The most that a line adds to its fields.
 pub(super) const FRAME: usize = 216;
 
-pub(super) type Hash = [u8; 32];
+/// A SHA-256 as a line spells it, in lower-case hexadecimal. Lines are checked without decoding one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Hash([u8; DIGITS]);
+
+impl Default for Hash {
+    fn default() -> Hash {
+        Hash([b'0'; DIGITS])
+    }
+}
+
+impl Hash {
+    fn of(bytes: &[u8]) -> Hash {
+        let mut digits = [0; DIGITS];
+        hex::encode_to_slice(Sha256::digest(bytes), &mut digits).expect("two digits for each byte");
+        Hash(digits)
+    }
+
+    /// One spelling only, so that no byte of a line can change unnoticed.
+    fn parse(digits: &[u8]) -> Option<Hash> {
+        let digits: [u8; DIGITS] = digits.try_into().ok()?;
+        // Without an early exit, the compiler tests many digits at once.
+        let is_digit = |byte: &u8| byte.is_ascii_digit() | (b'a'..=b'f').contains(byte);
+        digits.iter().fold(true, |all, byte| all & is_digit(byte)).then_some(Hash(digits))
+    }
+}
 
 /// The newest record of a chain. The default stands before the first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,7 +60,7 @@ impl Head {
         write!(line, r#"{OPENING}{seq},"time":"{time}","#).expect("a Vec takes any write");
         line.extend_from_slice(&fields[1..fields.len() - 1]);
         push_hash(&mut line, PREV, &self.hash);
-        let hash = Sha256::digest(&line).into();
+        let hash = Hash::of(&line);
         push_hash(&mut line, HASH, &hash);
         line.extend_from_slice(b"}\n");
         (line, Head { seq, hash })
@@ -44,16 +68,14 @@ impl Head {
 }
 
 fn push_hash(line: &mut Vec<u8>, key: &str, hash: &Hash) {
-    let mut digits = [0; DIGITS];
-    hex::encode_to_slice(hash, &mut digits).expect("two digits for each byte");
     line.extend_from_slice(key.as_bytes());
-    line.extend_from_slice(&digits);
+    line.extend_from_slice(&hash.0);
     line.push(b'"');
 }
 
 impl fmt::Display for Head {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.seq, hex::encode(self.hash))
+        write!(f, "{}:{}", self.seq, self.hash.0.escape_ascii())
     }
 }
 
@@ -62,17 +84,10 @@ impl FromStr for Head {
 
     fn from_str(text: &str) -> Result<Head, Self::Err> {
         let head = text.trim().split_once(':').and_then(|(seq, hash)| {
-            Some(Head { seq: seq.parse().ok()?, hash: parse_hash(hash.as_bytes())? })
+            Some(Head { seq: seq.parse().ok()?, hash: Hash::parse(hash.as_bytes())? })
         });
         head.ok_or("give NUMBER:HASH, as in the service log's `audit head` lines")
     }
-}
-
-fn parse_hash(digits: &[u8]) -> Option<Hash> {
-    let mut hash = Hash::default();
-    hex::decode_to_slice(digits, &mut hash).ok()?;
-    // One spelling only, so that no byte of a line can change unnoticed.
-    (!digits.iter().any(u8::is_ascii_uppercase)).then_some(hash)
 }
 
 /// What a line says of its place in the chain.
@@ -92,12 +107,16 @@ impl Link<'_> {
         let (rest, prev) = hashed.strip_suffix(b"\"")?.split_last_chunk::<DIGITS>()?;
         rest.strip_suffix(PREV.as_bytes())?;
         let seq = seq.parse::<i64>().ok()?.try_into().ok()?;
-        Some(Link { head: Head { seq, hash: parse_hash(hash)? }, prev: parse_hash(prev)?, hashed })
+        Some(Link {
+            head: Head { seq, hash: Hash::parse(hash)? },
+            prev: Hash::parse(prev)?,
+            hashed,
+        })
     }
 
     /// Whether the line is as it was when it was hashed.
     pub fn is_intact(&self) -> bool {
-        Sha256::digest(self.hashed)[..] == self.head.hash
+        Hash::of(self.hashed) == self.head.hash
     }
 }
 

@@ -1,5 +1,6 @@
 //! A record as it is read back, and its row in the table.
 
+use std::borrow::Cow;
 use std::io::Write;
 
 use serde::Deserialize;
@@ -7,22 +8,27 @@ use serde_json::{Map, Value};
 
 use crate::wire::{Fix, printable};
 
-/// The fields that the filter and the table use.
+/// The fields that the filter and the table use. Those that every call has are borrowed from its line.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Entry {
+pub(crate) struct Entry<'a> {
     seq: u64,
-    pub time: String,
-    pub event: String,
+    #[serde(borrow)]
+    pub time: Cow<'a, str>,
+    #[serde(borrow)]
+    pub event: Cow<'a, str>,
     pub agent: Option<String>,
     pub session: Option<String>,
     pub workspace: Option<String>,
-    tool: String,
+    #[serde(borrow)]
+    tool: Cow<'a, str>,
     args: Map<String, Value>,
-    pub verdict: String,
+    #[serde(borrow)]
+    pub verdict: Cow<'a, str>,
     pub violations: Vec<Broken>,
     cause: String,
-    policy: String,
+    #[serde(borrow)]
+    policy: Cow<'a, str>,
     error: Value,
     through: u64,
     reason: String,
@@ -51,11 +57,16 @@ pub(super) fn write_row(out: &mut impl Write, cells: [&str; 6]) -> std::io::Resu
     writeln!(out, "{seq:>7}  {time:24}  {agent:12}  {tool:16}  {verdict:19}  {detail}")
 }
 
-impl Entry {
+impl<'a> Entry<'a> {
+    /// None if the line is not a record.
+    pub(super) fn parse(line: &'a [u8]) -> Option<Entry<'a>> {
+        serde_json::from_str(str::from_utf8(line).ok()?).ok()
+    }
+
     pub(super) fn write(&self, out: &mut impl Write) -> std::io::Result<()> {
-        let (verdict, detail) = match self.event.as_str() {
+        let (verdict, detail) = match &*self.event {
             "start" => ("started", self.summary()),
-            "end" => (self.verdict.as_str(), self.summary()),
+            "end" => (&*self.verdict, self.summary()),
             "policy" => match self.error.as_str() {
                 Some(error) => ("policy refused", shorten(error)),
                 None => ("policy", format!("{} {}", self.cause, self.policy)),
@@ -64,12 +75,12 @@ impl Entry {
                 let with =
                     self.secrets.iter().map(|name| format!(" [secret {name}]")).collect::<String>();
                 (
-                    self.verdict.as_str(),
+                    &*self.verdict,
                     format!("{} {}{}{with}", self.method, self.host, shorten(&self.path)),
                 )
             }
             "host" => (
-                self.verdict.as_str(),
+                &*self.verdict,
                 format!("connect to {}:{}, by {}", self.host, self.port, self.approver),
             ),
             "signature" => ("signature", format!("by the ssh-agent, with {}", self.key)),

@@ -94,19 +94,19 @@ impl Filter {
         &self,
         reader: &mut Reader,
         folder: &Path,
-        mut take: impl FnMut(Entry, &[u8]) -> std::io::Result<()>,
+        mut take: impl FnMut(&Entry, &[u8]) -> std::io::Result<()>,
     ) -> Result<u64, AuditError> {
         let session = self.session.as_deref().map(|given| SessionPart::new(given, folder));
         let mut unreadable = 0;
         while let Some(line) = reader.next()? {
-            match serde_json::from_slice::<Entry>(line.bytes) {
+            match &Entry::parse(line.bytes) {
                 // It is read again once it is whole.
                 _ if line.unfinished && self.follow => {}
-                Ok(entry) if self.admits(&entry, session.as_ref()) => {
+                Some(entry) if self.admits(entry, session.as_ref()) => {
                     take(entry, line.bytes).map_err(at("print", folder))?;
                 }
-                Ok(_) => {}
-                Err(_) => unreadable += 1,
+                Some(_) => {}
+                None => unreadable += 1,
             }
         }
         Ok(unreadable)
@@ -121,8 +121,8 @@ impl Filter {
             && session.is_none_or(|part| entry.session.as_ref().is_some_and(|key| part.is_in(key)))
             && self.verdict.as_ref().is_none_or(|verdict| entry.verdict == *verdict)
             && self.rule.as_ref().is_none_or(broke)
-            && self.since.as_ref().is_none_or(|since| entry.time >= *since)
-            && self.until.as_ref().is_none_or(|until| entry.time < *until)
+            && self.since.as_ref().is_none_or(|since| *entry.time >= **since)
+            && self.until.as_ref().is_none_or(|until| *entry.time < **until)
     }
 }
 
@@ -162,7 +162,7 @@ pub(super) fn show(
     loop {
         let unreadable = filter.read(&mut reader, folder, |entry, line| match &mut summary {
             Some(summary) => {
-                summary.add(&entry);
+                summary.add(entry);
                 Ok(())
             }
             None if json => out.write_all(line).and_then(|()| out.write_all(b"\n")),
@@ -183,10 +183,10 @@ pub(crate) fn each_refused(
     state_dir: &Path,
     agent: Option<String>,
     since: Option<String>,
-    mut take: impl FnMut(Entry),
+    mut take: impl FnMut(&Entry),
 ) -> Result<(), AuditError> {
     let (folder, filter) = (files::folder(state_dir), Filter { agent, since, ..Filter::default() });
-    let take = |entry: Entry, _: &[u8]| {
+    let take = |entry: &Entry, _: &[u8]| {
         if !entry.violations.is_empty() {
             take(entry);
         }

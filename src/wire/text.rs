@@ -2,6 +2,9 @@
 
 /// Escapes what could move the cursor, start a line, hide or reorder text on a terminal or in a log.
 pub fn printable(text: &str) -> String {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.into();
+    }
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
         let invisible = matches!(

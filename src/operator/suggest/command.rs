@@ -42,7 +42,7 @@ impl Suggest {
         let mut workspaces: BTreeSet<_> = agents.filter_map(|it| it.workspace.clone()).collect();
         let (mut all, mut unfixed) = (Suggestions::default(), 0);
         audit::each_refused(&self.state_dir, self.agent.clone(), self.since.clone(), |call| {
-            workspaces.extend(call.workspace.map(PathBuf::from));
+            workspaces.extend(call.workspace.iter().map(PathBuf::from));
             for broken in &call.violations {
                 match broken.fix.as_ref().map(|fix| &fix.arguments[..]) {
                     Some([_, verb, key, value]) if !is_in_force(&in_force, key, value) => {
