@@ -50,16 +50,16 @@ pub fn compare(folder: &Path, comparison: Comparison) -> Outcome<()> {
     let (mut sides, heading, rounds) = match baseline {
         Some(other) => {
             let theirs = sandboxed(&other.join("paddock"), "other-state");
-            ([theirs, ours], "Baseline | This build", 5 * ROUNDS)
+            ([theirs, ours], "Baseline | This build", 12 * ROUNDS)
         }
         None => ([direct, ours], "Direct | In a sandbox", ROUNDS),
     };
 
     let mut figures = vec![[Vec::new(), Vec::new()]; rows.len()];
-    for _ in 0..rounds {
-        for (side, command) in sides.iter_mut().enumerate() {
-            for (row, line) in figures.iter_mut().zip(output(command)?.lines()) {
-                row[side].push(line.parse()?);
+    for round in 0..rounds {
+        for side in [round % 2, (round + 1) % 2] {
+            for (row, line) in figures.iter_mut().zip(output(&mut sides[side])?.lines()) {
+                row[side].push(line.parse::<f64>()?);
             }
         }
     }
@@ -67,12 +67,9 @@ pub fn compare(folder: &Path, comparison: Comparison) -> Outcome<()> {
         "| Median of {rounds} rounds | {heading} | Difference | Ratio |\n| --- | --- | --- | --- | --- |"
     );
     for (name, sides) in rows.iter().zip(figures) {
+        let ratio = median(sides[0].iter().zip(&sides[1]).map(|it| it.1 / it.0).collect());
         let [theirs, ours] = sides.map(median);
-        println!(
-            "| {name} | {theirs:.3} | {ours:.3} | {:+.3} | {:.2} |",
-            ours - theirs,
-            ours / theirs
-        );
+        println!("| {name} | {theirs:.3} | {ours:.3} | {:+.3} | {ratio:.2} |", ours - theirs);
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! This build beside another commit's, on the rows that both have.
 //!
-//! The two take turns, and each goes first in every other round. A process can be a few percent off for its whole life,
-//! so each row starts its supervisors several times.
+//! The two take turns, and each goes first in every other round. The machine drifts, so a ratio is the median of the
+//! rounds' own. A process can be a few percent off for its whole life, so each row starts its supervisors several times.
 
 use crate::build::Build;
 use crate::measure::*;
@@ -44,21 +44,25 @@ impl Builds {
         start: impl Fn(&Build) -> S,
         measure: impl Fn(&Build, &mut S, usize) -> f64,
     ) -> [Samples; 2] {
-        let (mut all, mut ratios) = (<[Samples; 2]>::default(), Samples::default());
+        let mut all = <[Samples; 2]>::default();
+        let [mut ratios, mut by_start] = <[Samples; 2]>::default();
         for number in 0..STARTS {
             let order = |round: usize| [0, 1].map(|turn| (number + round + turn) % 2);
-            let mut sides = order(0).map(|side| (side, start(&self.0[side]), Samples::default()));
+            let mut sides = order(0).map(|side| (side, start(&self.0[side])));
             sides.sort_by_key(|it| it.0);
+            let mut own = Samples::default();
             for round in 0..rounds {
+                let mut times = [0.0; 2];
                 for side in order(round) {
-                    let time = measure(&self.0[side], &mut sides[side].1, round);
-                    sides[side].2.push(time);
-                    all[side].push(time);
+                    times[side] = measure(&self.0[side], &mut sides[side].1, round);
+                    all[side].push(times[side]);
                 }
+                own.push(times[0] / times[1]);
+                ratios.push(times[0] / times[1]);
             }
-            ratios.push(sides[0].2.median() / sides[1].2.median());
+            by_start.push(own.median());
         }
-        let spread = format!("{:.2} to {:.2}", ratios.quantile(0.0), ratios.quantile(1.0));
+        let spread = format!("{:.2} to {:.2}", by_start.quantile(0.0), by_start.quantile(1.0));
         print(name, all.each_ref().map(Samples::median), ratios.median(), &spread);
         all
     }
@@ -133,7 +137,7 @@ fn workloads(builds: &Builds) {
         let payload = with(shell(line), serde_json::json!({ "workspace": workspace }));
         before();
         let once = milliseconds(|| call(&mut warm(&builds.0[1]).connect(), &payload));
-        builds.calls(name, (1500.0 / once).clamp(2.0, 40.0) as usize, warm, |turn| {
+        builds.calls(name, (2500.0 / once).clamp(2.0, 60.0) as usize, warm, |turn| {
             before();
             after_gap(|| call(turn.client, &payload))
         });
@@ -145,7 +149,7 @@ fn workloads(builds: &Builds) {
 
 fn stream(builds: &Builds) {
     let start = |build: &Build| build.start(footprint::UNLIMITED_OUTPUT);
-    builds.calls("Streaming 1 GB through `paddock run`", 1, start, |turn| {
+    builds.calls("Streaming 1 GB through `paddock run`", 2, start, |turn| {
         milliseconds(|| footprint::stream_a_gigabyte(turn.build, turn.supervisor))
     });
 }
