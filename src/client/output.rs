@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::Engine;
 
 use super::Error;
 use super::stdio::Patient;
-use crate::wire::Stream;
+use crate::wire::{OUTPUT_BASE64, Stream};
 
 /// Lets another thread see that a write is not moving. The count is odd during a write.
 #[derive(Default)]
@@ -52,7 +52,7 @@ impl<'a> Outputs<'a> {
     pub fn deliver(&mut self, stream: Stream, data: &str) -> Result<(), Error> {
         let mut bytes = std::mem::take(&mut self.decoded);
         bytes.clear();
-        BASE64_STANDARD
+        OUTPUT_BASE64
             .decode_vec(data, &mut bytes)
             .map_err(|error| Error::Protocol(error.to_string()))?;
         // ESC, shift-out, and the first byte of a C1 control in UTF-8.

@@ -1,10 +1,17 @@
 //! The lines that pass in each direction.
 
+use std::sync::LazyLock;
+
+use base64::engine::Simd;
+use base64::engine::general_purpose::PAD;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Failure, Session, Signal, Tool, ToolCall, ToolName, ToolResult, Violation};
+
+/// The standard base64 of a `tool-output`, by vector instructions. Without them it is a third of a stream's cost.
+pub(crate) static OUTPUT_BASE64: LazyLock<Simd> = LazyLock::new(|| Simd::standard(PAD));
 
 /// A line from a client. Those that name no call are answered in the order they were sent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

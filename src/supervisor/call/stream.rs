@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
 use tokio::time::Instant;
 
 use super::ends::Ends;
@@ -11,7 +10,7 @@ use super::record::Record;
 use crate::mask::{Masker, OutputStream};
 use crate::supervisor::outbox::{Line, Outbox, STREAM_BACKLOG};
 use crate::supervisor::tenant::Turn;
-use crate::wire::Stream;
+use crate::wire::{OUTPUT_BASE64, Stream};
 
 /// The most of the limit that is kept for the end of output that is too long.
 const FOR_THE_END: u64 = 256 << 10;
@@ -120,7 +119,7 @@ impl<'a> Streamer<'a> {
         }
         let mut line = String::with_capacity(head.len() + bytes.len().div_ceil(3) * 4 + TAIL.len());
         line.push_str(head);
-        BASE64.encode_string(bytes, &mut line);
+        OUTPUT_BASE64.encode_string(bytes, &mut line);
         line.push_str(TAIL);
         self.outbox.send_line(Line::from_json(line.into()).charged_to(&self.record.tenant.unread));
     }
