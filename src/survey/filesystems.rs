@@ -1,6 +1,7 @@
 //! Whether the file systems on the way to each protected path let its rule hold.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet, btree_map};
+use std::ffi::OsStr;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use super::surveyor::Surveyor;
 use crate::absence::{leads_nowhere, unless_absent};
 use crate::progress::Progress;
 use crate::setup_error::{DOCTOR, Error};
-use crate::view::{Entry, fold, names, spelled_twice};
+use crate::view::{Entry, fold, names, parent, spelled_twice, steps};
 
 /// Local file systems that need no device of their own: Btrfs, tmpfs, ramfs, overlay, ZFS, bcachefs, UBIFS, eCryptfs.
 const LOCAL: [u32; 8] =
@@ -29,10 +30,15 @@ enum Gap {
 
 /// What has been found out in one survey.
 #[derive(Default)]
-struct Findings {
-    tried: HashSet<PathBuf>,
-    names: HashMap<PathBuf, Names>,
-    remote: HashMap<PathBuf, bool>,
+struct Findings<'a> {
+    tried: HashSet<&'a OsStr>,
+    folders: BTreeMap<&'a OsStr, Folder>,
+}
+
+struct Folder {
+    is_remote: bool,
+    /// None until a name in it has been tried.
+    names: Option<Names>,
 }
 
 impl Surveyor<'_> {
@@ -65,16 +71,16 @@ impl Surveyor<'_> {
             }
         }
         let warnings: Vec<_> = gaps.into_iter().map(|(gap, paths)| gap.words(paths)).collect();
+        let folding = findings.folders.iter().filter(|(_, it)| it.names > Some(Names::Exact));
+        let folding: Vec<PathBuf> = folding.map(|(folder, _)| folder.into()).collect();
         warnings.into_iter().for_each(|words| self.warn(words));
-        for (folder, _) in findings.names.iter().filter(|(_, names)| **names != Names::Exact) {
-            self.view.fold_names_in(folder);
-        }
+        folding.iter().for_each(|folder| self.view.fold_names_in(folder));
         Ok(())
     }
 
     /// The top of what shows the host's `path` to the tool, if its rule has anything to hold there.
     fn top_of(&self, path: &Path, denied: bool) -> Option<&Path> {
-        let spot = self.view.locate(path.parent()?);
+        let spot = self.view.locate(parent(path)?);
         let is_shown = matches!(spot.entry(), Some(Entry::Host(..))) && !spot.is_private();
         let is_at_stake =
             if denied { is_shown } else { spot.is_writable_grant() && spot.read_only.is_none() };
@@ -122,35 +128,34 @@ impl Surveyor<'_> {
     }
 }
 
-impl Findings {
+impl<'a> Findings<'a> {
     /// The worst treatment of names from `top` down to `path`, and whether a folder there can change unseen.
     fn on_the_way(
         &mut self,
-        top: &Path,
-        path: &Path,
+        top: &'a Path,
+        path: &'a Path,
         exists: bool,
         progress: &Progress,
     ) -> io::Result<(Names, bool)> {
-        let (mut worst, mut remote, mut folder) = (Names::Exact, false, top.to_owned());
-        for name in path.strip_prefix(top).into_iter().flatten() {
-            let next = folder.join(name);
-            if !self.remote.contains_key(&folder) {
-                progress.step_at(&folder)?;
-                let Some(is_remote) = is_remote(&folder)? else { break };
-                self.remote.insert(folder.clone(), is_remote);
-            }
-            remote |= self.remote[&folder];
+        let (mut worst, mut remote, mut at) = (Names::Exact, false, top);
+        for next in steps(top, path) {
+            let folder = match self.folders.entry(at.as_os_str()) {
+                btree_map::Entry::Occupied(known) => known.into_mut(),
+                btree_map::Entry::Vacant(new) => {
+                    progress.step_at(at)?;
+                    let Some(is_remote) = is_remote(at)? else { break };
+                    new.insert(Folder { is_remote, names: None })
+                }
+            };
             let tried = match exists {
-                true if self.tried.insert(next.clone()) => try_name(&next, progress)?,
-                false if !self.names.contains_key(&folder) => try_folder(&folder, progress)?,
+                true if self.tried.insert(next.as_os_str()) => try_name(next, progress)?,
+                false if folder.names.is_none() => try_folder(at, progress)?,
                 _ => None,
             };
-            if let Some(tried) = tried {
-                let known = self.names.entry(folder.clone()).or_insert(tried);
-                *known = tried.max(*known);
-            }
-            worst = self.names.get(&folder).map_or(worst, |&names| names.max(worst));
-            folder = next;
+            folder.names = folder.names.max(tried);
+            remote |= folder.is_remote;
+            worst = worst.max(folder.names.unwrap_or(Names::Exact));
+            at = next;
         }
         Ok((worst, remote))
     }

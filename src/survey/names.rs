@@ -12,8 +12,8 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::absence::entries;
 use crate::progress::Progress;
-use crate::view::open_plainly;
 use crate::view::status::own_link;
+use crate::view::{names, open_plainly, parent};
 
 /// How many of a folder's entries are looked through for one that has another spelling.
 const SAMPLE: usize = 64;
@@ -31,7 +31,7 @@ pub(super) enum Names {
 
 /// Tries the last name of `path`, which exists. None if that has no other spelling.
 pub(super) fn try_name(path: &Path, progress: &Progress) -> io::Result<Option<Names>> {
-    let Some((folder, name)) = path.parent().zip(path.file_name()) else { return Ok(None) };
+    let Some((folder, name)) = parent(path).zip(names(path).last()) else { return Ok(None) };
     let mut worst = None;
     for other in other_spellings(name) {
         progress.step_at(path)?;

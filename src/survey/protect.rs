@@ -5,7 +5,7 @@ use std::path::Path;
 use super::host::Link;
 use super::surveyor::Surveyor;
 use crate::policy::plan::Layer;
-use crate::view::{Entry, Role, Watched, normalise};
+use crate::view::{Entry, Role, Watched, normalise, parent, steps};
 
 impl Surveyor<'_> {
     /// Covers each denied path, mounts each read-only one over itself, and pins the way to both.
@@ -15,6 +15,7 @@ impl Surveyor<'_> {
         protected.sort_by(|a, b| {
             (a.trace.path.as_os_str(), b.denied).cmp(&(b.trace.path.as_os_str(), a.denied))
         });
+        let mut pinned = None;
         for item in &protected {
             let path = &item.trace.path;
             item.trace.links.iter().for_each(|link| self.hold_link(link));
@@ -35,7 +36,11 @@ impl Surveyor<'_> {
             };
             let watched = spot.is_granted() && (item.denied || entry.is_some());
             if entry.is_some() {
-                self.pin(path.parent().unwrap_or(path));
+                // A folder can hold many of them, and is pinned once.
+                let folder = parent(path).unwrap_or(path);
+                if pinned.replace(folder.as_os_str()) != Some(folder.as_os_str()) {
+                    self.pin(folder);
+                }
                 self.view.show(path, entry);
             }
             if watched {
@@ -59,8 +64,7 @@ impl Surveyor<'_> {
         else {
             return;
         };
-        let grant = grant.path.clone();
-        for step in path.ancestors().take_while(|step| *step != grant) {
+        for step in steps(&grant.path, path) {
             self.view.node(step).pinned = true;
         }
     }

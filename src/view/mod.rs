@@ -17,7 +17,7 @@ pub use raw_path::RawPath;
 pub use resolve::{Found, Resolver, open_plainly};
 pub use source::{Identity, Source};
 pub use spelling::{MAX_LINKS, climbs, normalise};
-pub(crate) use spelling::{fold, names, spelled_twice};
+pub(crate) use spelling::{fold, names, parent, spelled_twice, steps};
 pub use tree::View;
 pub(crate) use tree::{DeleteOnly, Purpose};
 

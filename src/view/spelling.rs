@@ -42,6 +42,20 @@ pub(super) fn beneath<'a>(folder: &Path, path: &'a Path) -> &'a Path {
     Path::new(OsStr::from_bytes(rest.strip_prefix(b"/").unwrap_or(rest)))
 }
 
+/// The folder that holds a normalised path. None for the root.
+pub(crate) fn parent(path: &Path) -> Option<&Path> {
+    let bytes = Some(path.as_os_str().as_bytes()).filter(|bytes| *bytes != b"/")?;
+    Some(Path::new(OsStr::from_bytes(&bytes[..memchr::memrchr(b'/', bytes)?.max(1)])))
+}
+
+/// Each path on the way from `folder` down to `path`, which is the last. Both are normalised.
+pub(crate) fn steps<'a>(folder: &Path, path: &'a Path) -> impl Iterator<Item = &'a Path> + use<'a> {
+    let (bytes, start) = (path.as_os_str().as_bytes(), folder.as_os_str().len());
+    let ends =
+        memchr::memchr_iter(b'/', bytes).chain([bytes.len()]).filter(move |&end| end > start);
+    ends.map(|end| Path::new(OsStr::from_bytes(&bytes[..end])))
+}
+
 /// The same for all the spellings that differ only in case or in Unicode normal form.
 pub(crate) fn fold(name: &OsStr) -> Cow<'_, OsStr> {
     let is_plain = |byte: &u8| byte.is_ascii() && !byte.is_ascii_uppercase();
@@ -59,15 +73,22 @@ pub(crate) fn fold(name: &OsStr) -> Cow<'_, OsStr> {
 
 /// The [`fold`] of each name that `paths` spell in more than one way.
 pub(crate) fn spelled_twice<'a>(
-    paths: impl Iterator<Item = &'a PathBuf> + Clone,
+    paths: impl Iterator<Item = &'a PathBuf>,
 ) -> BTreeSet<Cow<'a, OsStr>> {
-    let all = paths.flat_map(|path| names(path)).map(|name| (fold(name), name));
+    let (mut all, mut last) = (Vec::new(), None);
+    for path in paths {
+        // Many a path lies beside the one before, whose folders have been noted.
+        let folder = parent(path).map(Path::as_os_str);
+        let seen = folder.filter(|_| std::mem::replace(&mut last, folder) == folder);
+        let rest = seen.map_or(&**path, |folder| beneath(folder.as_ref(), path));
+        all.extend(names(rest).map(|name| (fold(name), name)));
+    }
     // Of two spellings, one at least is not the fold itself.
-    let unfolded: BTreeMap<_, _> = all.clone().filter(|(folded, name)| folded != name).collect();
-    let differs = |(folded, name): &(Cow<OsStr>, &OsStr)| {
-        unfolded.get(&**folded).is_some_and(|it| it != name)
-    };
-    all.filter(differs).map(|(folded, _)| folded).collect()
+    let unfolded = all.iter().filter(|(folded, name)| folded != name);
+    let unfolded: BTreeMap<_, _> = unfolded.map(|(folded, name)| (folded, name)).collect();
+    let differs =
+        all.iter().filter(|(folded, name)| unfolded.get(folded).is_some_and(|it| *it != name));
+    differs.map(|(folded, _)| folded.clone()).collect()
 }
 
 #[cfg(test)]
@@ -100,7 +121,11 @@ mod tests {
             }
             prop_assert_eq!(normalise(path).into_os_string(), expected.as_os_str());
             prop_assert_eq!(climbs(path), path.iter().any(|name| name == ".."));
-            for folder in expected.ancestors() {
+            prop_assert_eq!(parent(&expected), expected.parent());
+            for (count, folder) in expected.ancestors().enumerate() {
+                let mut between: Vec<_> = expected.ancestors().take(count).collect();
+                between.reverse();
+                prop_assert_eq!(steps(folder, &expected).collect::<Vec<_>>(), between);
                 prop_assert_eq!(Ok(beneath(folder, &expected)), expected.strip_prefix(folder));
             }
         }
