@@ -79,7 +79,7 @@ impl Link {
         let brokers = broker.map(|it| broker::serve(it.clone(), plan.clone())).transpose()?;
         let mut descriptors = vec![theirs.as_fd(), resolver.as_fd(), setup.as_fd()];
         descriptors.extend(brokers.as_ref().map(AsFd::as_fd));
-        broker.and_then(|broker| broker.worker()).unwrap_or(egress).attach(&descriptors)?;
+        egress.attach(&descriptors)?;
 
         let channel = Arc::new(ours);
         let (answer, verdicts) = sync_channel(1);

@@ -41,6 +41,15 @@ impl Egress {
         Egress { worker: Worker { is_one_agents: true, ..Worker::default() }.into() }
     }
 
+    /// Has a worker on its way, for a call that is about to be attached.
+    pub(crate) fn start_worker(&self) -> io::Result<()> {
+        let mut control = self.worker.control();
+        if control.is_none() {
+            *control = Some(self.worker.spawn()?);
+        }
+        Ok(())
+    }
+
     /// Hands a new call to the worker, starting one if none is alive.
     pub(super) fn attach(&self, descriptors: &[BorrowedFd]) -> io::Result<()> {
         let mut control = self.worker.control();

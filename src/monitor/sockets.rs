@@ -160,6 +160,11 @@ impl Sockets {
         Ok(())
     }
 
+    /// The agent's own worker, or else the one that all share.
+    fn egress(&self) -> &Egress {
+        self.broker.as_ref().and_then(|broker| broker.worker()).unwrap_or(&self.egress)
+    }
+
     /// The link to a living worker.
     fn link(&mut self) -> io::Result<&Link> {
         if let Some(broken) = self.link.take_if(|link| link.is_broken()) {
@@ -170,10 +175,12 @@ impl Sockets {
         let link = match self.link.take() {
             Some(link) => link,
             None => {
+                // A worker takes longer to start than the network to set up.
+                self.egress().start_worker()?;
                 self.bring_up()?;
                 let resolver = self.namespace.resolver()?;
                 let (report, broker) = (self.report.clone(), self.broker.as_ref());
-                Link::open(&self.egress, &self.plan, resolver, &self.history, report, broker)?
+                Link::open(self.egress(), &self.plan, resolver, &self.history, report, broker)?
             }
         };
         Ok(self.link.insert(link))

@@ -62,7 +62,8 @@ pub async fn accept(
             let _place = place;
             let Ok(server) = dialling.await else { return };
             if call.plan.brokered.opens(&route.to) {
-                http::serve(&call, &route.to, tool, server).await;
+                // Its state is large, and every connection's task would have to hold it.
+                Box::pin(http::serve(&call, &route.to, tool, server)).await;
             } else if pump::prepare(&server).is_ok() {
                 relay(&call, &route.to, &tool, &server).await.ok();
             }

@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
+use std::task::{Context, Waker};
 
 use tokio::net::UdpSocket;
 use tokio::task::JoinSet;
@@ -31,13 +32,17 @@ pub async fn answer_queries(call: Arc<CallState>, socket: UdpSocket) {
         };
         let Some(query) = Query::read(&packet[..length]) else { continue };
         let (call, socket) = (call.clone(), socket.clone());
-        answering.spawn(async move {
+        let mut reply = Box::pin(async move {
             let answer = match query.name() {
                 Some(name) => answer(&call, name).await,
                 None => Answer::NoSuchName,
             };
             socket.send_to(&query.reply(answer)?, from).await.ok()
         });
+        // Most answers are at hand, and a task for one would wake another thread.
+        if reply.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+            answering.spawn(reply);
+        }
     }
 }
 
