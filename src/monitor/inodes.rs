@@ -1,6 +1,6 @@
 //! The inodes of the system's files that one sandbox has been shown.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,8 +9,6 @@ use crate::system::Item;
 
 /// Sets them apart from the inodes of the view's nodes.
 const SERVED: u64 = 1 << 33;
-/// How many threads may be in the middle of looking a user up.
-const MAX_LOOKING: usize = 256;
 
 /// One version of a file. The next one gets another inode, so the kernel may keep an inode's pages for ever.
 pub(super) struct Served {
@@ -28,8 +26,6 @@ pub(super) struct Inodes {
     latest: HashMap<PathBuf, u64>,
     /// A listing takes several requests.
     pub listings: HashMap<u64, Names>,
-    /// The threads whose last step was a look at `nsswitch.conf`.
-    looking: VecDeque<u32>,
 }
 
 impl Inodes {
@@ -45,17 +41,5 @@ impl Inodes {
             self.latest.insert(path.into(), inode);
             inode
         })
-    }
-
-    pub fn set_looking(&mut self, tid: u32, is_looking: bool) {
-        self.looking.retain(|other| *other != tid);
-        self.looking.truncate(MAX_LOOKING);
-        if is_looking {
-            self.looking.push_front(tid);
-        }
-    }
-
-    pub fn is_looking(&self, tid: u32) -> bool {
-        self.looking.contains(&tid)
     }
 }

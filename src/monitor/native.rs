@@ -63,7 +63,10 @@ fn standing(state: &CallState, path: &Path) -> Option<Standing> {
     let (Some(file), Some(Entry::Host(_, role))) = (file, spot.entry()) else {
         // Paddock serves it, as root's.
         let is_folder = spot.node.is_some_and(|node| node.shown && node.is_folder());
-        return spot.is_skeleton().then_some(Standing { owns: false, may_write: false, is_folder });
+        let is_made_up = matches!(spot.entry(), Some(Entry::MadeUp { folder: false, .. }));
+        let is_served =
+            spot.is_skeleton() || is_made_up && view.locate(path.parent()?).is_skeleton();
+        return is_served.then_some(Standing { owns: false, may_write: false, is_folder });
     };
     let status = fstat(file).ok()?;
     let owns = match role {

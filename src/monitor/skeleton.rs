@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 
-use super::fuse::{Answer, Attributes, Context, DirEntry, FileSystem, Listing};
+use super::fuse::{Answer, Attributes, Context, DirEntry, FOREVER, FileSystem, Listing};
 use super::label::label;
 use super::occupants::Occupants;
 use super::state::CallState;
@@ -23,7 +23,6 @@ use crate::denial::FileReason;
 use crate::system::{Item, names_a_registry};
 use crate::view::{COVER, Entry, Node, NodeId, ROOT, View};
 
-const FOREVER: Duration = Duration::from_secs(1 << 30);
 /// Each cover has a name in the root that is never listed, from which init mounts it.
 const COVER_NAME: &str = ".paddock-cover-";
 /// The covers that a live sandbox gains are numbered as nodes from here up.
@@ -216,8 +215,8 @@ impl FileSystem for Skeleton {
             .map_or_else(|| self.miss(context, &path), Ok)
     }
 
-    fn getattr(&self, inode: u64) -> io::Result<(Attributes, Duration)> {
-        Ok((self.attributes(inode)?, FOREVER))
+    fn getattr(&self, inode: u64) -> io::Result<Attributes> {
+        self.attributes(inode)
     }
 
     fn readlink(&self, inode: u64) -> io::Result<Vec<u8>> {
@@ -232,7 +231,8 @@ impl FileSystem for Skeleton {
 
     fn open(&self, context: &Context, inode: u64) -> io::Result<()> {
         match self.system.get(inode) {
-            Some(file) => self.system.open(context, &file)?,
+            // At ESTALE the kernel looks the name up again, and finds the file's new version.
+            Some(file) => file.item.confirm(&file.path)?,
             None if self.text(inode).is_some() => {}
             None => return self.deny(context, inode),
         }

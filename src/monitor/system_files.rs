@@ -5,16 +5,18 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use super::calls::{FileCall, decode};
+use super::calls::{FileCall, Name, decode};
 use super::fuse::{Answer, Attributes, Context};
 use super::inodes::{Inodes, Names, Served};
-use super::thread::blocked_call;
+use super::thread::{blocked_call, is_in_calling_file};
 use crate::sync::lock;
-use crate::system::{Ids, Item, NAME_SERVICES, Surroundings, accounts};
+use crate::system::{Ids, Item, Surroundings, accounts};
 use crate::view::View;
 
 /// How long the kernel may remember what the host has.
 pub(super) const BRIEFLY: Duration = Duration::from_secs(1);
+/// The kernel's `O_LARGEFILE`, which musl passes and glibc leaves out.
+const LARGE_FILE: i32 = rustix::fs::OFlags::LARGEFILE.bits() as i32;
 
 #[derive(Default)]
 pub(super) struct SystemFiles {
@@ -36,8 +38,6 @@ impl SystemFiles {
     ) -> io::Result<Option<Answer>> {
         let Some(search) = view.search(path, self.user()) else { return Ok(None) };
         let (item, timeout) = match search.find(path)? {
-            // Each look at it has to arrive here.
-            Some(item) if is_name_services(path) => (item, Duration::ZERO),
             Some(item) => (item, BRIEFLY),
             None if view.locate(path).denied.is_some() => return Ok(None),
             None => match self.accounts_for_libc(context, path, view.login_shell())? {
@@ -45,39 +45,29 @@ impl SystemFiles {
                 None => return Ok(None),
             },
         };
-        let mut inodes = lock(&self.inodes);
-        if is_name_services(path) {
-            inodes.set_looking(context.pid, true);
-        }
         let attributes = attributes(0, &item);
-        let inode = inodes.number(path, item);
+        let inode = lock(&self.inodes).number(path, item);
         Ok(Some(Answer { attributes: Attributes { inode, ..attributes }, timeout }))
     }
 
-    /// A glibc that is built without nscd checks `nsswitch.conf`, and opens `/etc/passwd` or `/etc/group` next. It gets
-    /// what nscd would have said. A program that imitates it learns no more, and only escapes a report.
+    /// A C library that does not ask nscd opens `/etc/passwd` or `/etc/group`, by a name that is its own constant. It
+    /// gets what nscd would have said. A program that imitates it learns no more, and only escapes a report.
     fn accounts_for_libc(
         &self,
         context: &Context,
         path: &Path,
         shell: &str,
     ) -> io::Result<Option<String>> {
-        let is_looking = lock(&self.inodes).is_looking(context.pid);
-        let Some(text) = accounts(path, self.user(), shell).filter(|_| is_looking) else {
-            return Ok(None);
-        };
+        const AS_LIBC: i32 = libc::O_RDONLY | libc::O_CLOEXEC;
+        let Some(text) = accounts(path, self.user(), shell) else { return Ok(None) };
         context.may_wait()?;
-        let call = blocked_call(context.pid).and_then(|trap| decode(&trap));
-        let as_libc = libc::O_RDONLY | libc::O_CLOEXEC;
-        Ok(matches!(call, Some(FileCall::Open { flags, .. }) if flags == as_libc).then_some(text))
-    }
-
-    /// At ESTALE the kernel looks the name up again, and finds the file's new version.
-    pub fn open(&self, context: &Context, file: &Served) -> io::Result<()> {
-        if !is_name_services(&file.path) {
-            lock(&self.inodes).set_looking(context.pid, false);
-        }
-        file.item.confirm(&file.path)
+        let is_libc = blocked_call(context.pid).is_some_and(|trap| match decode(&trap) {
+            Some(FileCall::Open { name: Name::At { address, .. }, flags, .. }) => {
+                flags & !LARGE_FILE == AS_LIBC && is_in_calling_file(trap.tid, address)
+            }
+            _ => false,
+        });
+        Ok(is_libc.then_some(text))
     }
 
     /// What is shown in the folder of `inode`. It is judged at offset 0, where `on_hidden` is told of the rest.
@@ -112,8 +102,7 @@ impl SystemFiles {
     /// What a listing says of one of its inodes.
     pub fn listed(&self, inode: u64) -> Option<Answer> {
         let file = self.get(inode)?;
-        let timeout = if is_name_services(&file.path) { Duration::ZERO } else { BRIEFLY };
-        Some(Answer { attributes: attributes(inode, &file.item), timeout })
+        Some(Answer { attributes: attributes(inode, &file.item), timeout: BRIEFLY })
     }
 
     fn user(&self) -> Ids {
@@ -123,8 +112,4 @@ impl SystemFiles {
 
 pub(super) fn attributes(inode: u64, item: &Item) -> Attributes {
     Attributes { inode, mode: item.mode(), size: item.size(), modified: item.modified() }
-}
-
-fn is_name_services(path: &Path) -> bool {
-    path.as_os_str() == NAME_SERVICES.0
 }

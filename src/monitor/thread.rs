@@ -21,6 +21,12 @@ pub(super) fn blocked_call(tid: u32) -> Option<Trap> {
 }
 
 fn own_call(tid: u32) -> Option<Trap> {
+    let (nr, [args @ .., _, _]) = registers(tid)?;
+    Some(Trap { tid, nr, args })
+}
+
+/// The call's number, and then its arguments, the stack pointer and the program counter.
+fn registers(tid: u32) -> Option<(i64, [u64; 8])> {
     let started = Instant::now();
     loop {
         let text = std::fs::read_to_string(format!("/proc/{tid}/syscall")).ok()?;
@@ -30,12 +36,29 @@ fn own_call(tid: u32) -> Option<Trap> {
         }
         let mut fields = text.split_whitespace();
         let nr = fields.next()?.parse().ok()?;
-        let mut args = [0; 6];
-        for arg in &mut args {
-            *arg = u64::from_str_radix(fields.next()?.strip_prefix("0x")?, 16).ok()?;
+        let mut values = [0; 8];
+        for value in &mut values {
+            *value = u64::from_str_radix(fields.next()?.strip_prefix("0x")?, 16).ok()?;
         }
-        return Some(Trap { tid, nr, args });
+        return Some((nr, values));
     }
+}
+
+/// Whether `address` lies in the file whose code made the thread's system call, which is the C library as a rule.
+pub(super) fn is_in_calling_file(tid: u32, address: u64) -> bool {
+    let Some((_, [.., counter])) = registers(tid) else { return false };
+    let maps = std::fs::read(format!("/proc/{tid}/maps")).unwrap_or_default();
+    let maps = String::from_utf8_lossy(&maps);
+    let file_at = |address| maps.lines().find_map(|line| mapped_file(line, address));
+    file_at(address).is_some_and(|file| file_at(counter) == Some(file))
+}
+
+/// The device and inode of a line of `maps`, if it maps a file at `address`.
+fn mapped_file(line: &str, address: u64) -> Option<(&str, &str)> {
+    let mut fields = line.split(' ');
+    let (start, end) = fields.next()?.split_once('-')?;
+    let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+    Some((fields.nth(2)?, fields.next()?)).filter(|it| it.1 != "0" && range.contains(&address))
 }
 
 /// Holds a thread that waits on the tripwire until its whole call is killed, a moment later. If it were answered it would

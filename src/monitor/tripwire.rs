@@ -3,13 +3,13 @@
 //! Nothing that it calls walks a sandbox's mounts, and a [`Reader`] serves the files' content, so it can never wait on
 //! itself.
 
-use std::io;
+use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use nix::errno::Errno;
 
-use super::fuse::{self, REQUEST_ROOM, Reply};
+use super::fuse::{self, Packet, REQUEST_ROOM, Reply};
 use super::occupants::Occupants;
 use super::reader::Reader;
 use super::skeleton::Skeleton;
@@ -93,8 +93,9 @@ impl Connection {
     }
 
     /// A reply fails if its thread was killed meanwhile.
-    fn send(&self, reply: &[u8]) {
-        if let Err(error) = nix::unistd::write(&self.device, reply) {
+    fn send(&self, reply: &Packet) {
+        let parts = reply.each_ref().map(|part| IoSlice::new(part));
+        if let Err(error) = nix::sys::uio::writev(&self.device, &parts) {
             tracing::debug!(%error, "a tripwire request went unanswered");
         }
     }

@@ -8,7 +8,7 @@ use super::surveyor::Surveyor;
 use crate::policy::network::{SSH_FOLDER, SSH_SOCKET};
 use crate::policy::plan::HOME;
 use crate::setup_error::{Error, Step};
-use crate::system::{NAME_SERVICES, RESOLVER, ROOTS};
+use crate::system::{HOSTS, NAME_SERVICES, RESOLVER, ROOTS};
 use crate::view::{Entry, Node, Role};
 
 /// Where glibc looks for the name service's socket.
@@ -74,6 +74,7 @@ impl Surveyor<'_> {
                 self.view.show(root, None);
             }
         }
+        self.show_if_free(Path::new(HOSTS.0), Entry::MadeUp { name: "hosts", folder: false });
         for (path, text) in [RESOLVER, NAME_SERVICES].map(|(path, text)| (Path::new(path), text)) {
             let spot = self.view.locate(path);
             if spot.is_granted() && spot.denied.is_none() && path.symlink_metadata().is_ok() {

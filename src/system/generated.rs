@@ -22,7 +22,8 @@ pub(crate) struct Ids {
 /// A path, and its text.
 type Fixed = (&'static str, &'static str);
 
-const HOSTS: Fixed = (
+/// Each lookup of a name opens it, so a sandbox has it in its tmpfs, where that takes no request.
+pub(crate) const HOSTS: Fixed = (
     "/etc/hosts",
     "127.0.0.1 localhost\n127.0.0.1 paddock\n::1 localhost ip6-localhost ip6-loopback\n",
 );

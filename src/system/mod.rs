@@ -17,7 +17,7 @@ mod packages;
 mod rule;
 mod settings;
 
-pub(crate) use generated::{Ids, NAME_SERVICES, RESOLVER, accounts};
+pub(crate) use generated::{HOSTS, Ids, NAME_SERVICES, RESOLVER, accounts};
 pub(crate) use host::CLOCK_GRAIN;
 pub(crate) use item::Item;
 pub(crate) use rule::{ROOTS, Search, Surroundings, SystemFiles};

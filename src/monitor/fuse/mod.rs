@@ -3,5 +3,7 @@
 mod reply;
 mod request;
 
-pub use reply::{Answer, Attributes, DirEntry, Listing};
-pub use request::{Context, FileSystem, REQUEST_ROOM, Reply, failure, opens_a_file, respond};
+pub use reply::{Answer, Attributes, DirEntry, FOREVER, Listing};
+pub use request::{
+    Context, FileSystem, Packet, REQUEST_ROOM, Reply, failure, opens_a_file, respond,
+};

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+/// How long the kernel may remember what never changes, as an inode's attributes.
+pub const FOREVER: Duration = Duration::from_secs(1 << 30);
+
 /// `fuse_attr`. The file is root's, and has one link.
 #[derive(Clone, Copy, Default)]
 pub struct Attributes {
@@ -16,7 +19,7 @@ pub struct Attributes {
 #[derive(Clone, Copy, Default)]
 pub struct Answer {
     pub attributes: Attributes,
-    /// How long the kernel may remember this, in whole seconds.
+    /// How long the kernel may remember the name, in whole seconds.
     pub timeout: Duration,
 }
 
@@ -56,10 +59,10 @@ impl Fields {
     }
 
     pub fn answer(self, answer: Answer) -> Fields {
-        let (generation, seconds) = (0, answer.timeout.as_secs());
+        let (generation, for_name, for_attributes) = (0, answer.timeout, FOREVER);
         let head =
-            self.u64s(&[answer.attributes.inode, generation, seconds, seconds]).u32s(&[0; 2]);
-        head.attributes(answer.attributes)
+            [answer.attributes.inode, generation, for_name.as_secs(), for_attributes.as_secs()];
+        self.u64s(&head).u32s(&[0; 2]).attributes(answer.attributes)
     }
 }
 

@@ -2,18 +2,17 @@
 
 use std::ffi::CStr;
 use std::io;
-use std::time::Duration;
 
 use nix::errno::Errno;
 
-use super::reply::{Answer, Attributes, Fields, Listing};
+use super::reply::{Answer, Attributes, FOREVER, Fields, Listing};
 
 /// The kernel wants at least 8 KiB to read into.
 pub const REQUEST_ROOM: usize = 8192 + 256;
 
 const VERSION: [u32; 2] = [7, 33];
-/// `FUSE_DO_READDIRPLUS`, `FUSE_PARALLEL_DIROPS` and `FUSE_CACHE_SYMLINKS`.
-const FEATURES: u32 = 1 << 13 | 1 << 18 | 1 << 23;
+/// `FUSE_ASYNC_READ`, `FUSE_DO_READDIRPLUS`, `FUSE_PARALLEL_DIROPS` and `FUSE_CACHE_SYMLINKS`.
+const FEATURES: u32 = 1 | 1 << 13 | 1 << 18 | 1 << 23;
 /// `FOPEN_KEEP_CACHE` and `FOPEN_NOFLUSH`: an inode's bytes never change, and closing it waits for nobody.
 const OPEN_FLAGS: u32 = 1 << 1 | 1 << 5;
 /// The sizes of `fuse_in_header` and `fuse_out_header`.
@@ -56,9 +55,11 @@ impl Context {
 #[error("another thread has to answer")]
 struct Later;
 
+/// A header and a body, to be sent in one write.
+pub type Packet = [Vec<u8>; 2];
+
 pub enum Reply {
-    /// To be sent in one write.
-    Bytes(Vec<u8>),
+    Bytes(Packet),
     /// The request takes none.
     None,
     /// A thread that may wait on the asking process has to answer.
@@ -68,7 +69,7 @@ pub enum Reply {
 /// A file system whose inodes last for ever, and whose open files have no state.
 pub trait FileSystem {
     fn lookup(&self, context: &Context, parent: u64, name: &CStr) -> io::Result<Answer>;
-    fn getattr(&self, inode: u64) -> io::Result<(Attributes, Duration)>;
+    fn getattr(&self, inode: u64) -> io::Result<Attributes>;
     fn readlink(&self, inode: u64) -> io::Result<Vec<u8>>;
     fn open(&self, context: &Context, inode: u64) -> io::Result<()>;
     fn read(&self, inode: u64, offset: u64, most: usize) -> io::Result<Vec<u8>>;
@@ -91,24 +92,24 @@ pub fn respond(files: &impl FileSystem, request: &[u8], may_wait: bool) -> io::R
         return Ok(Reply::None);
     }
     match perform(files, &Context { pid: u32_at(header, 32)?, may_wait }, opcode, inode, body) {
-        Ok(fields) => reply(request, 0, &fields.0).map(Reply::Bytes),
+        Ok(fields) => reply(request, 0, fields.0).map(Reply::Bytes),
         Err(error) if error.get_ref().is_some_and(|it| it.is::<Later>()) => Ok(Reply::Later),
         Err(error) => failure(request, &error).map(Reply::Bytes),
     }
 }
 
 /// The reply that fails `request`.
-pub fn failure(request: &[u8], error: &io::Error) -> io::Result<Vec<u8>> {
-    reply(request, error.raw_os_error().unwrap_or(libc::EIO), &[])
+pub fn failure(request: &[u8], error: &io::Error) -> io::Result<Packet> {
+    reply(request, error.raw_os_error().unwrap_or(libc::EIO), Vec::new())
 }
 
 pub fn opens_a_file(request: &[u8]) -> bool {
     u32_at(request, 4) == Ok(OPEN)
 }
 
-fn reply(request: &[u8], errno: i32, body: &[u8]) -> io::Result<Vec<u8>> {
+fn reply(request: &[u8], errno: i32, body: Vec<u8>) -> io::Result<Packet> {
     let header = Fields::default().u32s(&[(OUT_HEADER + body.len()) as u32, -errno as u32]);
-    Ok([&header.u64s(&[u64_at(request, 8)?]).0, body].concat())
+    Ok([header.u64s(&[u64_at(request, 8)?]).0, body])
 }
 
 fn perform(
@@ -126,8 +127,7 @@ fn perform(
             Ok(reply.answer(files.lookup(context, inode, name)?))
         }
         GETATTR => {
-            let (attributes, timeout) = files.getattr(inode)?;
-            Ok(reply.u64s(&[timeout.as_secs()]).u32s(&[0; 2]).attributes(attributes))
+            Ok(reply.u64s(&[FOREVER.as_secs()]).u32s(&[0; 2]).attributes(files.getattr(inode)?))
         }
         READLINK => files.readlink(inode).map(Fields),
         // `fuse_open_out`, with no handle.

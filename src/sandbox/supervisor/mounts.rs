@@ -1,9 +1,10 @@
 //! Turning a view into a list of mounts, and making the ones that only the supervisor can reach.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
-use rustix::fs::{AtFlags, Gid, Mode, OFlags, Uid, chmodat, chownat, mkdirat};
+use rustix::fs::{AtFlags, Gid, Mode, OFlags, Uid, chmodat, chownat, mkdirat, openat};
 use rustix::mount::MountAttrFlags;
 
 use super::cgroup::Cgroup;
@@ -19,8 +20,7 @@ use crate::sandbox::mount::{HARMLESS, NAMESPACE_REMEDY, copy_tree, new_mount};
 use crate::setup_error::{Error, Step};
 use crate::survey::{CGROUP, Owner};
 use crate::sys::mount::restrict_tree;
-use crate::system::ROOTS;
-use crate::system::Surroundings;
+use crate::system::{HOSTS, ROOTS, Surroundings};
 use crate::view::{Entry, Node, NodeId, Role, Source};
 
 pub(crate) const FUSE_REMEDY: &str =
@@ -251,6 +251,9 @@ fn make_scratch(user: Owner, session: bool) -> io::Result<OwnedFd> {
         mkdirat(&scratch, name, Mode::empty())?;
         set_mode(scratch.as_fd(), name, mode)?;
     }
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
+    File::from(openat(&scratch, "hosts", flags, Mode::empty())?).write_all(HOSTS.1.as_bytes())?;
+    set_mode(scratch.as_fd(), "hosts", 0o644)?;
     for name in ["nscd/root", "nscd/root/pins"].into_iter().filter(|_| session) {
         mkdirat(&scratch, name, Mode::RWXU)?;
     }

@@ -95,6 +95,14 @@ fn users_are_found_without_nscd_and_passwd_stays_a_violation() {
 }
 
 #[test]
+fn a_look_at_nsswitch_does_not_make_a_program_the_c_library() {
+    let line = "python3 -c \"import os; os.stat('/etc/nsswitch.conf'); print(open('/etc/passwd').read())\"";
+    let answer = Supervisor::start("{}").sh(line);
+    answer.assert_violation("filesystem.outside", "/etc/passwd");
+    assert_eq!(answer.stdout(), "");
+}
+
+#[test]
 #[ignore = "run by tests/heavy"]
 fn heavy_users_are_found_by_a_glibc_built_without_nscd() {
     let supervisor = Supervisor::start("{}");
