@@ -1,5 +1,5 @@
 //! A program's entry without Rust's own start-up, which reads `/proc/self/maps` only to word a stack overflow. That takes
-//! about 0.3 ms, and the client starts once a call.
+//! about 0.3 ms. The client starts once a call, and a call waits for the first start of a worker.
 
 use std::ffi::{CStr, OsStr, OsString, c_char, c_int};
 use std::io::Write;

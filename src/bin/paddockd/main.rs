@@ -1,7 +1,9 @@
 //! Paddock's supervisor and the operator's tools.
+#![cfg_attr(not(test), no_main)]
 
 mod cli;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -14,7 +16,16 @@ use cli::{Cli, Command, Serve};
 /// `EX_CONFIG`, on which the service is not restarted.
 const BAD_POLICY: u8 = 78;
 
-fn main() -> ExitCode {
+#[cfg(not(test))]
+paddock::entry!(main);
+
+fn main(_: Vec<OsString>) -> u8 {
+    // An `ExitCode` does not give its number away.
+    let code = run();
+    (0..u8::MAX).find(|&status| code == status.into()).unwrap_or(u8::MAX)
+}
+
+fn run() -> ExitCode {
     paddock::worker::dispatch();
     match std::env::args_os().nth(1).as_ref().and_then(|word| word.to_str()) {
         Some(sandbox::SPAWNER_COMMAND) => sandbox::spawner_main(tools::main),

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -26,6 +27,15 @@ const KEEP_ALIVE: Duration = Duration::from_secs(60);
 
 /// A connection on its way.
 pub type Dialling = Pin<Box<dyn Future<Output = io::Result<TcpStream>> + Send>>;
+
+/// Like [`dial`], and the server hears of it before any task has to run.
+pub fn dial_now(route: Arc<Route>) -> Dialling {
+    let mut dialling = dial(route);
+    match dialling.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(outcome) => Box::pin(std::future::ready(outcome)),
+        Poll::Pending => dialling,
+    }
+}
 
 pub fn dial(route: Arc<Route>) -> Dialling {
     let connect = async move {

@@ -11,7 +11,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
-use super::dial::{Dialling, dial};
+use super::dial::{Dialling, dial_now};
 use super::http;
 use super::pump::{self, Broken, Flow};
 use super::route::Route;
@@ -56,7 +56,7 @@ pub async fn accept(
             .await;
             continue;
         };
-        let dialling = first.take().unwrap_or_else(|| dial(route.clone()));
+        let dialling = first.take().unwrap_or_else(|| dial_now(route.clone()));
         let (call, route) = (call.clone(), route.clone());
         relays.spawn(async move {
             let _place = place;
