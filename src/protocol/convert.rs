@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::call::ToolCall;
 use super::message::{ApprovalRequest, Reply, Request};
-use super::result::ToolResult;
+use super::result::{CommandOutput, Output, ToolResult};
 use super::tools::{Tool, ToolArgs};
 use super::violation::{Rule, Violation};
 use crate::wire::{self, BadLine};
@@ -30,7 +30,38 @@ macro_rules! widen {
     )*};
 }
 
-widen!(Tool, ToolArgs, Violation, ToolResult, ApprovalRequest);
+widen!(Tool, ToolArgs, Violation, ApprovalRequest);
+
+/// Field by field, since an output can be long.
+#[doc(hidden)]
+impl From<ToolResult> for wire::ToolResult {
+    fn from(result: ToolResult) -> wire::ToolResult {
+        let output = result.output.map(|output| match output {
+            Output::Fields(fields) => wire::Output::Fields(fields),
+            Output::Command(CommandOutput { stdout, stderr, exit_code, signal, truncated }) => {
+                wire::Output::Command(wire::CommandOutput {
+                    stdout,
+                    stderr,
+                    exit_code,
+                    signal,
+                    truncated,
+                    omitted_bytes: None,
+                })
+            }
+        });
+        wire::ToolResult {
+            tool_call_id: result.tool_call_id,
+            success: result.success,
+            error: result.error,
+            output,
+            violations: result.violations.into_iter().map(Into::into).collect(),
+            hosts: result.hosts,
+            usage: result.usage,
+            sandbox: result.sandbox,
+            ..Default::default()
+        }
+    }
+}
 
 /// Field by field, since a path may have no JSON.
 #[doc(hidden)]
