@@ -18,9 +18,7 @@ impl Build {
     }
 
     pub fn start_in(&self, scratch: Scratch, policy: &str, wrapper: &[&str]) -> Supervisor {
-        let program = self.0.join("paddockd");
-        let swap = ["sh", "-c", r#"shift; exec "$0" "$@""#, program.to_str().unwrap()];
-        Supervisor::start_in(scratch, policy, &[wrapper, &swap].concat())
+        Supervisor::start_as(self.0.join("paddockd"), scratch, policy, wrapper)
     }
 
     /// `paddock run` of `argv`, in the supervisor's workspace.

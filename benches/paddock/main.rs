@@ -22,6 +22,9 @@ mod tenants;
 mod undo;
 mod workloads;
 
+/// The section that is a program of its own.
+const NETWORK: &str = "network";
+
 fn main() {
     let sections: &[(&str, fn())] = &[
         ("calls", calls::run),
@@ -43,7 +46,16 @@ fn main() {
     let is_chosen = |name: &str| {
         chosen.iter().any(|it| *it == name) || (chosen.is_empty() && !name.starts_with("soak"))
     };
-    if let Some(folder) = arguments.iter().find_map(|it| it.strip_prefix("--baseline=")) {
+    let baseline = arguments.iter().find_map(|it| it.strip_prefix("--baseline="));
+    let known: Vec<_> = match baseline {
+        Some(_) => baseline::SECTIONS.iter().map(|it| it.0).chain([NETWORK]).collect(),
+        None => sections.iter().map(|it| it.0).chain([NETWORK]).collect(),
+    };
+    if let Some(name) = chosen.iter().find(|name| !known.contains(&name.as_str())) {
+        eprintln!("there is no section {name:?}; choose among {}", known.join(", "));
+        std::process::exit(2);
+    }
+    if let Some(folder) = baseline {
         let builds = baseline::Builds::beside(build::Build(folder.into()));
         println!("| Measure | This build | Baseline | Ratio | Over the starts |");
         println!("| --- | --- | --- | --- | --- |");

@@ -26,6 +26,7 @@ pub struct Supervisor {
     pub state: PathBuf,
     /// Owned by [`super::USER`].
     pub workspace: PathBuf,
+    program: PathBuf,
     wrapper: Vec<String>,
     /// The process, and what keeps alive the thread that started it.
     process: Option<(Child, mpsc::Sender<()>)>,
@@ -45,12 +46,23 @@ impl Supervisor {
     /// Like [`Supervisor::start`], in a prepared folder and under a `wrapper` that execs its
     /// arguments, such as `["prlimit", "--nofile=64"]`.
     pub fn start_in(scratch: Scratch, policy: &str, wrapper: &[&str]) -> Supervisor {
+        Supervisor::start_as(binary("paddockd"), scratch, policy, wrapper)
+    }
+
+    /// The same with the `paddockd` of any build.
+    pub fn start_as(
+        program: PathBuf,
+        scratch: Scratch,
+        policy: &str,
+        wrapper: &[&str],
+    ) -> Supervisor {
         let mut supervisor = Supervisor {
             config: scratch.path().join("policy.json5"),
             socket: scratch.path().join("paddock.sock"),
             state: scratch.path().join("state"),
             workspace: scratch.dir("workspace"),
             scratch,
+            program,
             wrapper: Vec::new(),
             process: None,
         };
@@ -75,7 +87,7 @@ impl Supervisor {
         let log = fs::File::options().create(true).append(true).open(self.scratch.at("log"));
         let mut command = Command::new("setpriv");
         command.args(["--pdeathsig", "TERM", "--"]).args(&self.wrapper);
-        command.arg(binary("paddockd")).arg("serve").arg("--config").arg(&self.config);
+        command.arg(&self.program).arg("serve").arg("--config").arg(&self.config);
         command.arg("--socket").arg(&self.socket).arg("--state-dir").arg(&self.state);
         command.env_remove("NOTIFY_SOCKET").stdin(Stdio::null()).stderr(log.unwrap());
 
