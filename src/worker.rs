@@ -1,6 +1,7 @@
 //! A text worker's process. It has no privilege, no file and no network, and answers one tenant's jobs in turn.
 #![forbid(unsafe_code)]
 
+use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 
 use landlock::{ABI, Access, AccessNet};
@@ -24,11 +25,11 @@ const CALLS: &[i64] = {
     ]
 };
 
-/// Call it first in `main`. If this process was started as a text worker, it never returns.
+/// Call it first in `main`, with the program's arguments. If this process was started as a text worker, it never returns.
 ///
 /// In a program that does not call it, the supervisor does the workers' jobs itself.
-pub fn dispatch() {
-    if std::env::args_os().nth(1).is_none_or(|word| word != COMMAND) {
+pub fn dispatch(arguments: &[OsString]) {
+    if arguments.get(1).is_none_or(|word| word != COMMAND) {
         return Worker::make_available();
     }
     // The channel is never dropped, since the filter has no `close`.

@@ -19,21 +19,25 @@ const BAD_POLICY: u8 = 78;
 #[cfg(not(test))]
 paddock::entry!(main);
 
-fn main(_: Vec<OsString>) -> u8 {
+fn main(arguments: Vec<OsString>) -> u8 {
     // An `ExitCode` does not give its number away.
-    let code = run();
+    let code = run(&arguments);
     (0..u8::MAX).find(|&status| code == status.into()).unwrap_or(u8::MAX)
 }
 
-fn run() -> ExitCode {
-    paddock::worker::dispatch();
-    match std::env::args_os().nth(1).as_ref().and_then(|word| word.to_str()) {
+fn run(arguments: &[OsString]) -> ExitCode {
+    paddock::worker::dispatch(arguments);
+    let first = arguments.get(1).and_then(|word| word.to_str());
+    match first {
         Some(sandbox::SPAWNER_COMMAND) => sandbox::spawner_main(tools::main),
         Some(egress::WORKER_COMMAND) => egress::worker_main(),
         Some(sandbox::SUBREAPER_COMMAND) => return sandbox::subreaper_main(tools::main),
         _ => {}
     }
-    match Cli::try_parse().unwrap_or_else(|usage| redirected(usage).exit()).command {
+    match Cli::try_parse_from(arguments)
+        .unwrap_or_else(|usage| redirected(usage, first).exit())
+        .command
+    {
         Command::Serve(arguments) => serve(arguments),
         Command::Operator(command) => command.run(),
         Command::Audit(command) => command.run(),
@@ -41,12 +45,11 @@ fn run() -> ExitCode {
 }
 
 /// The same mistake, or if `paddock` has the unknown command, one that says so.
-fn redirected(usage: clap::Error) -> clap::Error {
+fn redirected(usage: clap::Error, first: Option<&str>) -> clap::Error {
     let word = usage.get(ContextKind::InvalidSubcommand).map(ToString::to_string);
-    let first = std::env::args_os().nth(1).unwrap_or_default();
-    match word
-        .filter(|word| first == **word && client::cli::command().find_subcommand(word).is_some())
-    {
+    match word.filter(|word| {
+        first == Some(word) && client::cli::command().find_subcommand(word).is_some()
+    }) {
         Some(word) => {
             let advice = format!("`{word}` is a command of paddock: run `paddock {word}`\n");
             clap::Error::raw(usage.kind(), advice)
