@@ -14,12 +14,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::sync::lock;
 
-type Work = Box<dyn FnOnce() + Send>;
-
-/// The thread that last finished with a sandbox. A tool would wait longer for a new one than for its file.
-static IDLE: Mutex<Option<mpsc::Sender<Work>>> = Mutex::new(None);
-
-/// The thread lets go of the tripwire when this is dropped.
+/// The thread ends when this is dropped.
 pub(super) struct Reader {
     /// It has no bound, or the thread could wait for the sandbox's. Each request in it blocks a thread of the tool.
     requests: Mutex<mpsc::Receiver<Vec<u8>>>,
@@ -35,7 +30,7 @@ impl Reader {
     ) -> io::Result<Reader> {
         let ((signal, theirs), (passed_on, requests)) = (UnixStream::pair()?, mpsc::channel());
         signal.set_nonblocking(true).and_then(|()| theirs.set_nonblocking(true))?;
-        run_on_thread(Box::new(move || {
+        std::thread::Builder::new().name("paddock-files".into()).spawn(move || {
             loop {
                 let mut ready = [device.as_fd(), theirs.as_fd()]
                     .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
@@ -48,7 +43,7 @@ impl Reader {
                     let _ = (&theirs).write(&[0]);
                 }
             }
-        }))?;
+        })?;
         Ok(Reader { requests: requests.into(), signal })
     }
 
@@ -59,24 +54,6 @@ impl Reader {
             _ => Ok(lock(&self.requests).try_iter().collect()),
         }
     }
-}
-
-fn run_on_thread(work: Work) -> io::Result<()> {
-    let idle = lock(&IDLE).take();
-    if let Some(idle) = idle {
-        return idle.send(work).map_err(|_| Errno::ESRCH.into());
-    }
-    let main = move || {
-        let mut next = Some(work);
-        while let Some(work) = next {
-            work();
-            let (sender, receiver) = mpsc::channel();
-            // This ends the thread that was idle before.
-            *lock(&IDLE) = Some(sender);
-            next = receiver.recv().ok();
-        }
-    };
-    std::thread::Builder::new().name("paddock-files".into()).spawn(main).map(drop)
 }
 
 impl AsFd for Reader {
