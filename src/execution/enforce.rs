@@ -106,9 +106,9 @@ impl<'a> Enforcer<'a> {
             Monitor::start(state, command.plan.clone(), sockets.clone(), spec.builtin);
         let globs = &command.plan.files.denied_globs;
         if spec.session && !globs.is_empty() {
-            monitor.deny_by_name(
-                self.denied.get_or_insert_with(|| DeniedNames::of(globs).into()).clone(),
-            );
+            let names = self.denied.get_or_insert_with(|| DeniedNames::of(globs).into());
+            layers.tripwire.deny_by_name(names);
+            monitor.deny_by_name(names.clone());
         }
         (run.monitor, run.outcome.wrote_nothing) = (Some(monitor), true);
     }

@@ -9,6 +9,7 @@ use super::calls::{FileCall, Name, decode};
 use super::fuse::{Answer, Attributes, Context};
 use super::inodes::{Inodes, Names, Served};
 use super::thread::{blocked_call, is_in_calling_file};
+use crate::survey::DeniedNames;
 use crate::sync::lock;
 use crate::system::{Ids, Item, Surroundings, accounts};
 use crate::view::View;
@@ -21,6 +22,8 @@ const LARGE_FILE: i32 = rustix::fs::OFlags::LARGEFILE.bits() as i32;
 #[derive(Default)]
 pub(super) struct SystemFiles {
     pub user: OnceLock<Ids>,
+    /// A session's. The view knows only the matches that there were when the sandbox was made.
+    pub denied_names: OnceLock<Arc<DeniedNames>>,
     inodes: Mutex<Inodes>,
 }
 
@@ -36,7 +39,8 @@ impl SystemFiles {
         context: &Context,
         path: &Path,
     ) -> io::Result<Option<Answer>> {
-        let Some(search) = view.search(path, self.user()) else { return Ok(None) };
+        let search = view.search(path, self.user()).filter(|_| !self.is_denied_by_name(path));
+        let Some(search) = search else { return Ok(None) };
         let (item, timeout) = match search.find(path)? {
             Some(item) => (item, BRIEFLY),
             None if view.locate(path).denied.is_some() => return Ok(None),
@@ -92,7 +96,7 @@ impl SystemFiles {
         let mut inodes = lock(&self.inodes);
         let shown = contents.shown.into_iter().map(|(name, item)| (folder.join(&name), name, item));
         let names: Names = shown
-            .filter(|(path, ..)| !has_node(path))
+            .filter(|(path, ..)| !has_node(path) && !self.is_denied_by_name(path))
             .map(|(path, name, item)| (name, inodes.number(&path, item)))
             .collect();
         inodes.listings.insert(inode, names.clone());
@@ -103,6 +107,10 @@ impl SystemFiles {
     pub fn listed(&self, inode: u64) -> Option<Answer> {
         let file = self.get(inode)?;
         Some(Answer { attributes: attributes(inode, &file.item), timeout: BRIEFLY })
+    }
+
+    fn is_denied_by_name(&self, path: &Path) -> bool {
+        self.denied_names.get().is_some_and(|names| names.denies_in_runtime(path))
     }
 
     fn user(&self) -> Ids {

@@ -14,6 +14,7 @@ use super::occupants::Occupants;
 use super::reader::Reader;
 use super::skeleton::Skeleton;
 use crate::decide::ListMatcher;
+use crate::survey::DeniedNames;
 use crate::system::Ids;
 use crate::view::View;
 
@@ -46,6 +47,11 @@ impl Tripwire {
     /// Keeps the kernel asking about each folder that is opened. Call it before the first request is served.
     pub(crate) fn expect_covers(&self) {
         self.connection.skeleton.may_gain_covers.store(true, std::sync::atomic::Ordering::Relaxed);
+    }
+
+    /// Hides the system's files that a denied glob matches, whenever they appear.
+    pub(crate) fn deny_by_name(&self, names: &Arc<DeniedNames>) {
+        self.connection.skeleton.system.denied_names.get_or_init(|| names.clone());
     }
 
     /// From now on, what leaves the view is reported.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::pattern::Pattern;
+use super::pattern::{Pattern, holds_in_runtime};
 use crate::policy::plan::{GlobRule, Layer};
 
 /// A match that the host makes is covered a moment later. Until then, only its name tells.
@@ -20,7 +20,15 @@ impl DeniedNames {
 
     /// The layer of a glob that matches `path`, or a folder that it lies in.
     pub fn layer(&self, path: &Path) -> Option<&Layer> {
-        let matches = |it: &&Pattern| path.ancestors().any(|way| it.matches_as_spelt(way));
-        self.0.iter().find(matches).map(|pattern| &pattern.rule.layer)
+        self.matching(path).next().map(|pattern| &pattern.rule.layer)
+    }
+
+    /// Whether a glob denies `path`, which is one of the system's files.
+    pub fn denies_in_runtime(&self, path: &Path) -> bool {
+        self.matching(path).any(|pattern| holds_in_runtime(&pattern.base))
+    }
+
+    fn matching<'a>(&'a self, path: &Path) -> impl Iterator<Item = &'a Pattern> {
+        self.0.iter().filter(move |it| path.ancestors().any(|way| it.matches_as_spelt(way)))
     }
 }

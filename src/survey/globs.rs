@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::matches::{Matches, Search, passed};
-use super::pattern::{MAX_ENTRIES, MAX_MATCHES, Pattern, Sought, Verdict, first_match, weight};
+use super::pattern::{
+    MAX_ENTRIES, MAX_MATCHES, Pattern, Sought, Verdict, first_match, holds_in_runtime, weight,
+};
 use super::runtime::Runtime;
 use super::surveyor::{Surveyor, descriptor_limit};
 use super::walk::{Next, walk};
@@ -75,8 +77,7 @@ impl Surveyor<'_> {
     fn roots(&self, patterns: &[Arc<Pattern>], runtime: &Runtime) -> Vec<(PathBuf, bool)> {
         let grants = self.view.nodes().iter().filter(|node| node.is_grant());
         let sources = self.place.mounts.iter().map(|(source, _)| &source.path);
-        // The runtime is large, so it is searched only for a glob that names a folder.
-        let bases = patterns.iter().map(|it| &it.base).filter(|base| base.parent().is_some());
+        let bases = patterns.iter().map(|it| &it.base).filter(|base| holds_in_runtime(base));
         let in_runtime = bases.flat_map(|base| {
             runtime.tops(self.files.system).filter_map(move |path| match base.starts_with(path) {
                 true => Some(&**base),

@@ -168,3 +168,8 @@ impl Hash for Pattern {
 fn compile(pattern: &str) -> Result<GlobMatcher, globset::Error> {
     Ok(GlobBuilder::new(pattern).literal_separator(true).build()?.compile_matcher())
 }
+
+/// Whether a glob that starts at `base` does. The runtime is large, so only one that names a folder is sought there.
+pub(super) fn holds_in_runtime(base: &Path) -> bool {
+    base.parent().is_some()
+}

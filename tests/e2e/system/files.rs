@@ -242,3 +242,24 @@ print(libc.mkdir(page('/etc/written'), 0), libc.access(page('/etc/looked'), 0))"
     let named = [("filesystem.readOnly", "/usr/made"), ("filesystem.outside", "/etc/passwd")];
     assert_eq!(answer.violations(), named);
 }
+
+#[test]
+fn a_denied_glob_holds_for_a_system_file_that_appears_during_a_session() {
+    for folder in ["fonts", "ssl/certs"] {
+        let denied = format!("deniedPaths: ['/etc/{folder}/*.key', '**/*.pem']");
+        let keys = format!("lifetime: 'session', filesystem: {{ {denied} }}");
+        let supervisor = on_system("mkdir -p fonts", &keys);
+        let sh = |line: &str| {
+            let payload = with(shell(line), json!({"sessionKey": "one"}));
+            supervisor.connect().call(supervisor.in_workspace(payload))
+        };
+        sh("echo same >/dev/shm/sandbox").assert_clean();
+        change(&supervisor, &format!("echo mine >{folder}/new.key; echo public >{folder}/new.pem"));
+        let answer = sh(&format!("cat /dev/shm/sandbox /etc/{folder}/new.pem"));
+        assert_eq!(answer.assert_clean().stdout(), "same\npublic\n");
+        let answer = sh(&format!("cat /etc/{folder}/new.key"));
+        assert_eq!(answer.stdout(), "", "{folder}");
+        answer.assert_violation("filesystem.denied", &format!("/etc/{folder}/new.key"));
+        assert_eq!(sh(&format!("ls /etc/{folder} | grep new")).stdout(), "new.pem\n");
+    }
+}
