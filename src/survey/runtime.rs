@@ -1,6 +1,8 @@
 //! The host files that every program needs, found once and kept while their folders are unchanged.
 
 use std::collections::BTreeSet;
+use std::fs::Metadata;
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,18 +12,22 @@ use cgroups_rs::fs::hierarchies::is_cgroup2_unified_mode;
 use globset::Glob;
 
 use super::host::{Trace, trace};
+use super::walk::{Next, walk};
 use crate::absence::entries;
 use crate::policy::call::LOCAL_PROGRAMS;
 use crate::policy::plan::ProfileLists;
 use crate::policy::sections::System;
+use crate::progress::Progress;
 use crate::setup_error::{Error, Step};
-use crate::system::{CLOCK_GRAIN, ROOTS, SystemFiles};
+use crate::system::{CLOCK_GRAIN, ROOTS, SystemFiles, is_public, public_status};
 use crate::view::{Entry, Role};
 
 const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 /// Every program maps it, so it is worth a mount.
 const LIBRARY_CACHE: &str = "/etc/ld.so.cache";
+/// A TLS library reads a large bundle there, or follows hundreds of links.
+pub(super) const CERTIFICATES: &str = "/etc/ssl/certs";
 
 type Stamp = Option<(u64, i64, i64)>;
 
@@ -31,6 +37,8 @@ pub(crate) struct Runtime {
     /// What takes a mount or a link. The tripwire serves the rest.
     entries: Vec<(PathBuf, Entry)>,
     local_entries: Vec<(PathBuf, Entry)>,
+    /// A mount of [`CERTIFICATES`], if it shows no more than the tripwire would.
+    pub(super) certificates: Option<Entry>,
     packaged: Arc<SystemFiles>,
     local: Arc<SystemFiles>,
     pub(super) unified_cgroups: bool,
@@ -42,6 +50,7 @@ pub(crate) struct Runtime {
 #[derive(Default)]
 struct Findings {
     entries: Vec<(PathBuf, Entry)>,
+    certificates: Option<Entry>,
     whole: BTreeSet<PathBuf>,
     folders: BTreeSet<PathBuf>,
 }
@@ -59,7 +68,7 @@ impl Runtime {
         }
         let common = found.entries.len();
         found.add(&[LOCAL_PROGRAMS.into()])?;
-        let Findings { mut entries, whole, folders } = found;
+        let Findings { mut entries, certificates, whole, folders } = found;
         let stamps: Vec<_> = folders.into_iter().map(|it| (it.clone(), stamp(&it))).collect();
         let settled = stamps.iter().filter_map(|(_, stamp)| *stamp).all(|(_, seconds, nanos)| {
             let changed =
@@ -70,6 +79,7 @@ impl Runtime {
             lists: lists.clone(),
             local_entries: entries.split_off(common),
             entries,
+            certificates,
             packaged: Arc::new(SystemFiles { whole: whole.clone(), local: false }),
             local: Arc::new(SystemFiles { whole, local: true }),
             unified_cgroups: is_cgroup2_unified_mode(),
@@ -134,6 +144,13 @@ impl Findings {
             matches!(entry, Entry::Host(..)) && path.starts_with(shown)
         };
         if is_served(&path) {
+            if path == Path::new(CERTIFICATES)
+                && let Some(folders) = public_folders(&path)
+            {
+                self.depend_on(&path);
+                self.folders.extend(folders);
+                self.certificates = Some(Entry::Host(source.whatever_its_age(), Role::Runtime));
+            }
             self.whole.insert(path);
         } else if !self.entries.iter().any(holds) {
             self.depend_on(&path);
@@ -149,6 +166,21 @@ impl Findings {
 
 fn is_served(path: &Path) -> bool {
     ROOTS.iter().any(|root| path.starts_with(root)) && path != Path::new(LIBRARY_CACHE)
+}
+
+/// The folders from `top` down, if any local user can read all that they hold.
+fn public_folders(top: &Path) -> Option<Vec<PathBuf>> {
+    public_status(top).ok()?.filter(Metadata::is_dir)?;
+    let mut folders = vec![top.to_owned()];
+    let mut visit = |path: &Path, is_folder: bool| {
+        let status = path.symlink_metadata()?;
+        if !is_public(&status) || !(is_folder || status.is_file() || status.is_symlink()) {
+            return Err(ErrorKind::PermissionDenied.into());
+        }
+        folders.extend(is_folder.then(|| path.to_owned()));
+        Ok(Next::Enter)
+    };
+    walk(top, &Progress::default(), &mut visit).ok().map(|()| folders)
 }
 
 fn stamp(folder: &Path) -> Stamp {

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::host::trace;
-use super::runtime::Runtime;
+use super::pattern::holds_in_runtime;
+use super::runtime::{CERTIFICATES, Runtime};
 use super::surveyor::Surveyor;
 use crate::policy::network::{SSH_FOLDER, SSH_SOCKET};
 use crate::policy::plan::HOME;
@@ -80,6 +81,21 @@ impl Surveyor<'_> {
             if spot.is_granted() && spot.denied.is_none() && path.symlink_metadata().is_ok() {
                 self.view.show_text(path, text.into());
             }
+        }
+    }
+
+    /// If a rule or a mount may name anything there, the tripwire serves the folder: what is mounted over one of the
+    /// host's files ends when the host replaces that file.
+    pub(super) fn mount_certificates(&mut self, runtime: &Runtime) {
+        let path = Path::new(CERTIFICATES);
+        let may_match = |base: &PathBuf| {
+            holds_in_runtime(base) && (path.starts_with(base) || base.starts_with(path))
+        };
+        if let Some(entry) = &runtime.certificates
+            && !self.glob_bases.iter().any(may_match)
+            && self.view.locate(path).node.is_none()
+        {
+            self.show_if_free(path, entry.clone());
         }
     }
 

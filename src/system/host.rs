@@ -60,13 +60,13 @@ pub(super) fn or_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 /// Whether others may read a file, or list and enter a folder.
-pub(super) fn is_public(status: &Metadata) -> bool {
+pub(crate) fn is_public(status: &Metadata) -> bool {
     let needed = if status.is_dir() { 0o005 } else { 0o004 };
     status.mode() & needed == needed
 }
 
 /// The status of `path`, if any local user can get there through no symlink and read it.
-pub(super) fn public_status(path: &Path) -> io::Result<Option<Metadata>> {
+pub(crate) fn public_status(path: &Path) -> io::Result<Option<Metadata>> {
     let Some(status) = or_none(path.symlink_metadata())?.filter(is_public) else { return Ok(None) };
     for folder in path.ancestors().skip(1).filter(|folder| folder.parent().is_some()) {
         if !or_none(folder.symlink_metadata())?.is_some_and(|it| it.is_dir() && is_public(&it)) {

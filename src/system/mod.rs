@@ -18,7 +18,7 @@ mod rule;
 mod settings;
 
 pub(crate) use generated::{HOSTS, Ids, NAME_SERVICES, RESOLVER, accounts};
-pub(crate) use host::CLOCK_GRAIN;
+pub(crate) use host::{CLOCK_GRAIN, is_public, public_status};
 pub(crate) use item::Item;
 pub(crate) use rule::{ROOTS, Search, Surroundings, SystemFiles};
 pub(crate) use settings::is_git_preference;

@@ -1,5 +1,6 @@
 //! What a tool sees of the system.
 
+mod certificates;
 mod distributions;
 mod files;
 mod own;

@@ -1,0 +1,63 @@
+//! `/etc/ssl/certs`, which takes a mount where that shows no more than the rule would.
+
+use super::{assert_hidden, assert_shown, change, on_system};
+use crate::support::*;
+
+/// The folder, with nothing of this machine's in it.
+const PUBLIC: &str = "rm -rf ssl/certs; mkdir -p ssl/certs/java; echo root >ssl/certs/root.pem";
+
+#[track_caller]
+fn is_mounted(supervisor: &Supervisor) -> bool {
+    let answer = supervisor.sh("cat /proc/self/mounts");
+    answer.assert_clean().stdout().contains(" /etc/ssl/certs ")
+}
+
+#[test]
+fn public_certificates_are_mounted_read_only_and_their_neighbours_stay_hidden() {
+    let script = format!("{PUBLIC}; echo mine >ssl/site.key; ln -s ../site.key ssl/certs/link");
+    let supervisor = on_system(&script, "");
+    assert!(is_mounted(&supervisor));
+    assert_shown(&supervisor, &[("ssl/certs/root.pem", "root\n")]);
+    assert_hidden(&supervisor, &["ssl/site.key"]);
+    let answer = supervisor.sh("cat /etc/ssl/certs/link");
+    answer.assert_rule("filesystem.outside");
+    assert_eq!(answer.stdout(), "");
+    for write in ["echo >>root.pem", "rm -f root.pem", "touch new"] {
+        supervisor.sh(&format!("cd /etc/ssl/certs; {write}")).assert_rule("filesystem.readOnly");
+    }
+    change(&supervisor, "echo next >ssl/certs/new; mv ssl/certs/new ssl/certs/root.pem");
+    assert_shown(&supervisor, &[("ssl/certs/root.pem", "next\n")]);
+    change(&supervisor, "mv ssl/certs ssl/old; mkdir ssl/certs; echo last >ssl/certs/root.pem");
+    assert_shown(&supervisor, &[("ssl/certs/root.pem", "last\n")]);
+}
+
+#[test]
+fn what_is_not_public_among_the_certificates_is_hidden() {
+    for (script, hidden) in [
+        ("install -m 600 /dev/null ssl/certs/site.key", "site.key"),
+        ("install -m 640 /dev/null ssl/certs/java/keys", "java/keys"),
+        ("mkdir -m 711 ssl/certs/own; echo mine >ssl/certs/own/key", "own/key"),
+        ("mkfifo ssl/certs/pipe", "pipe"),
+    ] {
+        let supervisor = on_system(PUBLIC, "");
+        assert!(is_mounted(&supervisor));
+        change(&supervisor, script);
+        assert!(!is_mounted(&supervisor), "{script}");
+        assert_hidden(&supervisor, &[&format!("ssl/certs/{hidden}")]);
+        assert_shown(&supervisor, &[("ssl/certs/root.pem", "root\n")]);
+    }
+    for folder in ["ssl", "ssl/certs"] {
+        let supervisor = on_system(&format!("{PUBLIC}; chmod 750 {folder}"), "");
+        assert_hidden(&supervisor, &["ssl/certs/root.pem"]);
+    }
+}
+
+#[test]
+fn a_denial_holds_among_the_certificates() {
+    for rule in ["/etc/ssl", "/etc/ssl/certs", "/etc/ssl/certs/root.pem", "/etc/**/*.pem"] {
+        let supervisor = on_system(PUBLIC, &format!("filesystem: {{ deniedPaths: ['{rule}'] }}"));
+        let answer = supervisor.sh("cat /etc/ssl/certs/root.pem");
+        answer.assert_violation("filesystem.denied", "/etc/ssl/certs/root.pem");
+        assert_eq!(answer.stdout(), "", "{rule}");
+    }
+}
