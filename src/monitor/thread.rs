@@ -1,6 +1,7 @@
 //! What `/proc` tells of a tool's thread. A tool can change its names, so they only label and guard.
 
-use std::io;
+use std::fs::File;
+use std::io::Read;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -10,6 +11,8 @@ use crate::sys::open::ON_BEHALF;
 
 /// How long a thread may take to go to sleep after it has sent its request.
 const SETTLE: Duration = Duration::from_millis(100);
+/// How much of a process's list of mappings is read. Long paths can make it hundreds of megabytes.
+const MAX_MAPS: u64 = 8 << 20;
 const INTERPRETERS: [&str; 4] = ["python", "node", "perl", "ruby"];
 
 /// The system call that a thread waiting on the tripwire is in. For init's thread, it is the tool's `openat2`.
@@ -47,8 +50,10 @@ fn registers(tid: u32) -> Option<(i64, [u64; 8])> {
 /// Whether `address` lies in the file whose code made the thread's system call, which is the C library as a rule.
 pub(super) fn is_in_calling_file(tid: u32, address: u64) -> bool {
     let Some((_, [.., counter])) = registers(tid) else { return false };
-    let maps = std::fs::read(format!("/proc/{tid}/maps")).unwrap_or_default();
-    let maps = String::from_utf8_lossy(&maps);
+    let Ok(maps) = File::open(format!("/proc/{tid}/maps")) else { return false };
+    let mut text = Vec::new();
+    let _ = maps.take(MAX_MAPS).read_to_end(&mut text);
+    let maps = String::from_utf8_lossy(&text);
     let file_at = |address| maps.lines().find_map(|line| mapped_file(line, address));
     file_at(address).is_some_and(|file| file_at(counter) == Some(file))
 }
@@ -75,8 +80,7 @@ pub(super) fn program_names(tid: u32) -> Vec<String> {
     let file = std::fs::read_link(format!("/proc/{tid}/exe")).unwrap_or_default();
     let file = last(&file.to_string_lossy());
     let mut line = [0; 1024];
-    let got = std::fs::File::open(format!("/proc/{tid}/cmdline"))
-        .and_then(|mut f| io::Read::read(&mut f, &mut line));
+    let got = File::open(format!("/proc/{tid}/cmdline")).and_then(|mut f| f.read(&mut line));
     let line = String::from_utf8_lossy(&line[..got.unwrap_or(0)]);
     let mut words = line.split('\0');
     let mut names: Vec<String> =

@@ -94,6 +94,37 @@ fn users_are_found_without_nscd_and_passwd_stays_a_violation() {
     finds_users(&Supervisor::start("{}"), "./look-up");
 }
 
+/// Its `/proc/PID/maps` is over 100 MB when it looks its user up.
+const MANY_MAPPINGS: &str = r#"
+#include <fcntl.h>
+#include <pwd.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+int main(void) {
+    char name[251] = {0};
+    memset(name, 'a', 250);
+    for (int depth = 0; depth < 15; depth++)
+        if (mkdir(name, 0700) || chdir(name)) return 2;
+    int file = open("file", O_RDWR | O_CREAT, 0600);
+    for (int count = 0; count < 30000; count++)
+        if (mmap(0, 4096, PROT_READ, MAP_PRIVATE, file, 0) == MAP_FAILED) return 3;
+    return getpwuid(getuid()) == 0;
+}
+"#;
+
+#[test]
+fn a_users_lookup_costs_the_supervisor_little_whatever_the_tool_has_mapped() {
+    let supervisor = Supervisor::start("{}");
+    supervisor.scratch.write("workspace/many.c", MANY_MAPPINGS);
+    supervisor.sh("musl-gcc -static many.c -o many").assert_clean();
+    let before = supervisor.megabytes("VmHWM");
+    // A static program lies below its mappings, so it is found among the first.
+    supervisor.sh("./many").assert_clean();
+    assert!(supervisor.megabytes("VmHWM") < before + 32);
+}
+
 #[test]
 fn a_look_at_nsswitch_does_not_make_a_program_the_c_library() {
     let line = "python3 -c \"import os; os.stat('/etc/nsswitch.conf'); print(open('/etc/passwd').read())\"";
