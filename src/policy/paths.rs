@@ -164,6 +164,15 @@ impl PathSpec {
         PARTS.replace_all(text, part).into()
     }
 
+    /// Whether it is an absolute glob whose first component, other than `**`, is a wildcard that matches `name`.
+    pub(super) fn begins_with_wildcard_for(&self, name: &str) -> bool {
+        let first = self.rest.iter().nth(1).and_then(|it| it.to_str()).filter(|it| *it != "**");
+        (self.start, self.glob_from) == (Start::Root, Some(1))
+            && first
+                .and_then(|it| glob(it).ok())
+                .is_some_and(|it| it.compile_matcher().is_match(name))
+    }
+
     /// The path that it names in one call.
     pub fn path(&self, anchors: &Anchors) -> Option<PathBuf> {
         self.anchored(anchors, &self.rest)

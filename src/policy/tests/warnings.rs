@@ -11,6 +11,11 @@ fn idle_and_risky_rules_are_named() {
             "filesystem.readOnlyPaths[0]",
             "cannot be granted",
         ),
+        (
+            global("filesystem: { deniedPaths: ['/{etc,srv}/app/*.key'] }"),
+            "filesystem.deniedPaths",
+            "not in the system's /etc",
+        ),
         (global("enabled: false"), "enabled", "unconfined"),
         (
             global("filesystem: { allowedPaths: ['/var', '/no/such'] }"),

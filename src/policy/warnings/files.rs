@@ -16,6 +16,8 @@ use crate::policy::{Agent, Key, WorkspaceScope};
 
 /// Folders whose files the host runs or trusts.
 const SYSTEM: [&str; 7] = ["/etc", "/usr", "/bin", "/sbin", "/lib", "/boot", "/root"];
+/// The folders at the top in which a tool sees files without a grant.
+const RUNTIME: [&str; 4] = ["etc", "usr", "var", "opt"];
 
 /// An agent's restrictions, by path.
 struct Limits<'a> {
@@ -63,6 +65,7 @@ impl Review<'_> {
                 }
             }
         }
+        self.globs_that_miss_the_runtime(sum);
         let Some(workspace) = &agent.workspace else { return };
         if agent.workspace_scope == WorkspaceScope::Agent {
             let is_granted = sum.grants.workspace.is_some()
@@ -89,6 +92,18 @@ impl Review<'_> {
                 cause,
                 "keep the workspace outside every grant",
             );
+        }
+    }
+
+    fn globs_that_miss_the_runtime(&mut self, sum: &Effective) {
+        for (spec, layer) in &sum.denied {
+            if let Some(top) = RUNTIME.iter().find(|top| spec.begins_with_wildcard_for(top)) {
+                self.warn(
+                    self.key(layer).then("filesystem").then("deniedPaths"),
+                    format!("{spec} holds in the grants, and not in the system's /{top}"),
+                    "spell out its first folder, in one rule for each",
+                );
+            }
         }
     }
 
