@@ -231,8 +231,7 @@ impl FileSystem for Skeleton {
 
     fn open(&self, context: &Context, inode: u64) -> io::Result<()> {
         match self.system.get(inode) {
-            // At ESTALE the kernel looks the name up again, and finds the file's new version.
-            Some(file) => file.item.confirm(&file.path)?,
+            Some(file) => self.system.confirm(&file)?,
             None if self.text(inode).is_some() => {}
             None => return self.deny(context, inode),
         }

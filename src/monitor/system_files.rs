@@ -5,6 +5,8 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use nix::errno::Errno;
+
 use super::calls::{FileCall, Name, decode};
 use super::fuse::{Answer, Attributes, Context};
 use super::inodes::{Inodes, Names, Served};
@@ -22,7 +24,9 @@ const LARGE_FILE: i32 = rustix::fs::OFlags::LARGEFILE.bits() as i32;
 #[derive(Default)]
 pub(super) struct SystemFiles {
     pub user: OnceLock<Ids>,
-    /// A session's. The view knows only the matches that there were when the sandbox was made.
+    /// A session's view at its last survey. The tripwire's own stays as it was when the sandbox was made.
+    pub latest_view: Mutex<Option<Arc<View>>>,
+    /// A session's globs, for a match that no survey has seen yet.
     pub denied_names: OnceLock<Arc<DeniedNames>>,
     inodes: Mutex<Inodes>,
 }
@@ -39,7 +43,7 @@ impl SystemFiles {
         context: &Context,
         path: &Path,
     ) -> io::Result<Option<Answer>> {
-        let search = view.search(path, self.user()).filter(|_| !self.is_denied_by_name(path));
+        let search = view.search(path, self.user()).filter(|_| !self.is_denied_now(path));
         let Some(search) = search else { return Ok(None) };
         let (item, timeout) = match search.find(path)? {
             Some(item) => (item, BRIEFLY),
@@ -96,7 +100,7 @@ impl SystemFiles {
         let mut inodes = lock(&self.inodes);
         let shown = contents.shown.into_iter().map(|(name, item)| (folder.join(&name), name, item));
         let names: Names = shown
-            .filter(|(path, ..)| !has_node(path) && !self.is_denied_by_name(path))
+            .filter(|(path, ..)| !has_node(path) && !self.is_denied_now(path))
             .map(|(path, name, item)| (name, inodes.number(&path, item)))
             .collect();
         inodes.listings.insert(inode, names.clone());
@@ -109,8 +113,17 @@ impl SystemFiles {
         Some(Answer { attributes: attributes(inode, &file.item), timeout: BRIEFLY })
     }
 
-    fn is_denied_by_name(&self, path: &Path) -> bool {
-        self.denied_names.get().is_some_and(|names| names.denies_in_runtime(path))
+    /// Fails with ESTALE if the file has changed or been denied since its lookup. The kernel then asks for it again.
+    pub fn confirm(&self, file: &Served) -> io::Result<()> {
+        if self.is_denied_now(&file.path) {
+            return Err(Errno::ESTALE.into());
+        }
+        file.item.confirm(&file.path)
+    }
+
+    fn is_denied_now(&self, path: &Path) -> bool {
+        lock(&self.latest_view).as_ref().is_some_and(|view| view.is_denied(path))
+            || self.denied_names.get().is_some_and(|names| names.denies_in_runtime(path))
     }
 
     fn user(&self) -> Ids {

@@ -15,6 +15,7 @@ use super::reader::Reader;
 use super::skeleton::Skeleton;
 use crate::decide::ListMatcher;
 use crate::survey::DeniedNames;
+use crate::sync::lock;
 use crate::system::Ids;
 use crate::view::View;
 
@@ -52,6 +53,11 @@ impl Tripwire {
     /// Hides the system's files that a denied glob matches, whenever they appear.
     pub(crate) fn deny_by_name(&self, names: &Arc<DeniedNames>) {
         self.connection.skeleton.system.denied_names.get_or_init(|| names.clone());
+    }
+
+    /// Hides the system's files that a session's later survey denies.
+    pub(crate) fn deny_as(&self, view: Arc<View>) {
+        *lock(&self.connection.skeleton.system.latest_view) = Some(view);
     }
 
     /// From now on, what leaves the view is reported.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::host::trace;
 use super::pattern::{Pattern, holds_in_runtime};
 use crate::policy::plan::{GlobRule, Layer};
 
@@ -13,7 +14,7 @@ impl DeniedNames {
     pub fn of(rules: &[GlobRule]) -> DeniedNames {
         let compile = |rule: &GlobRule| {
             let base = rule.base.clone().unwrap_or_else(|| "/".into());
-            Pattern::new(rule, base.canonicalize().unwrap_or(base)).ok()
+            Pattern::new(rule, trace(&base).map_or(base, |found| found.path)).ok()
         };
         DeniedNames(rules.iter().filter_map(compile).collect())
     }

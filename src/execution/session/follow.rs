@@ -136,6 +136,7 @@ impl Follower {
         // An equal view would only hold the same files open again.
         let has_changed = spec.view != enforcer.spec.view;
         let view = &if has_changed { &spec } else { &enforcer.spec }.view.clone();
+        enforcer.layers.tripwire.deny_as(view.clone());
         if let Some(path) = self.mounted.lost_folder(view) {
             return Err(Ending::asked(format!("the host removed or replaced {}", path.display())));
         }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{assert_hidden, assert_shown, change, on_system};
+use super::{assert_hidden, assert_shown, change, in_session, on_system};
 use crate::support::*;
 
 /// A package's folder in which an administrator has been at work, and a folder of the administrator's own.
@@ -246,20 +246,38 @@ print(libc.mkdir(page('/etc/written'), 0), libc.access(page('/etc/looked'), 0))"
 #[test]
 fn a_denied_glob_holds_for_a_system_file_that_appears_during_a_session() {
     for folder in ["fonts", "ssl/certs"] {
-        let denied = format!("deniedPaths: ['/etc/{folder}/*.key', '**/*.pem']");
+        let denied = format!("deniedPaths: ['/etc/{folder}/*.key', '**/*.pub']");
         let keys = format!("lifetime: 'session', filesystem: {{ {denied} }}");
-        let supervisor = on_system("mkdir -p fonts", &keys);
-        let sh = |line: &str| {
-            let payload = with(shell(line), json!({"sessionKey": "one"}));
-            supervisor.connect().call(supervisor.in_workspace(payload))
-        };
+        let supervisor = on_system("mkdir -p fonts xml; echo in no grant >xml/a.pub", &keys);
+        let sh = |line: &str| in_session(&supervisor, line);
         sh("echo same >/dev/shm/sandbox").assert_clean();
         change(&supervisor, &format!("echo mine >{folder}/new.key; echo public >{folder}/new.pem"));
-        let answer = sh(&format!("cat /dev/shm/sandbox /etc/{folder}/new.pem"));
-        assert_eq!(answer.assert_clean().stdout(), "same\npublic\n");
+        let answer = sh(&format!("cat /dev/shm/sandbox /etc/{folder}/new.pem /etc/xml/a.pub"));
+        assert_eq!(answer.assert_clean().stdout(), "same\npublic\nin no grant\n");
         let answer = sh(&format!("cat /etc/{folder}/new.key"));
         assert_eq!(answer.stdout(), "", "{folder}");
         answer.assert_violation("filesystem.denied", &format!("/etc/{folder}/new.key"));
         assert_eq!(sh(&format!("ls /etc/{folder} | grep new")).stdout(), "new.pem\n");
+    }
+}
+
+#[test]
+fn a_denial_follows_the_hosts_symlinks_during_a_session() {
+    let script = "mkdir -p fonts/one fonts/two; echo mine >fonts/two/a.key; ln -s one fonts/live
+        ln -s /etc/fonts /usr/share/more-fonts";
+    for (rule, later, file) in [
+        ("/etc/fonts/live/*.key", "ln -sfn two fonts/live", "two/a.key"),
+        ("/etc/fonts/live/a.key", "ln -sfn two fonts/live", "two/a.key"),
+        ("/etc/fonts/current", "ln -s two/a.key fonts/current", "two/a.key"),
+        ("/usr/share/more-fonts/new/*.key", "cp -r fonts/two fonts/new", "new/a.key"),
+    ] {
+        let keys = format!("lifetime: 'session', filesystem: {{ deniedPaths: ['{rule}'] }}");
+        let supervisor = on_system(script, &keys);
+        // The kernel remembers this name, and the file's bytes.
+        in_session(&supervisor, "cat /etc/fonts/two/a.key >/dev/shm/sandbox").assert_clean();
+        change(&supervisor, later);
+        let answer = in_session(&supervisor, &format!("ls /dev/shm; cat /etc/fonts/{file}"));
+        assert_eq!(answer.stdout(), "sandbox\n", "{rule}");
+        answer.assert_violation("filesystem.denied", &format!("/etc/fonts/{file}"));
     }
 }

@@ -46,6 +46,13 @@ fn change(supervisor: &Supervisor, script: &str) {
     assert_eq!(ran.code, 0, "{ran:?}");
 }
 
+/// Runs `line` in one session. The policy needs `lifetime: 'session'`.
+#[track_caller]
+fn in_session(supervisor: &Supervisor, line: &str) -> Answer {
+    let payload = with(shell(line), serde_json::json!({"sessionKey": "one"}));
+    supervisor.connect().call(supervisor.in_workspace(payload))
+}
+
 /// Each file of `/etc` holds its text, with no violation.
 #[track_caller]
 fn assert_shown(supervisor: &Supervisor, files: &[(&str, &str)]) {
