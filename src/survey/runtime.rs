@@ -28,6 +28,8 @@ const DEVICES: [&str; 6] =
 const LIBRARY_CACHE: &str = "/etc/ld.so.cache";
 /// A TLS library reads a large bundle there, or follows hundreds of links.
 pub(super) const CERTIFICATES: &str = "/etc/ssl/certs";
+/// The most files and folders that it may hold to be mounted. Each call looks whether one has changed.
+const MAX_STAMPED: usize = 16;
 
 type Stamp = Option<(u64, i64, i64)>;
 
@@ -42,7 +44,7 @@ pub(crate) struct Runtime {
     packaged: Arc<SystemFiles>,
     local: Arc<SystemFiles>,
     pub(super) unified_cgroups: bool,
-    /// The folders whose changes matter. None if one had only just changed.
+    /// The paths whose changes matter. None if one had only just changed.
     stamps: Option<Vec<(PathBuf, Stamp)>>,
 }
 
@@ -52,7 +54,7 @@ struct Findings {
     entries: Vec<(PathBuf, Entry)>,
     certificates: Option<Entry>,
     whole: BTreeSet<PathBuf>,
-    folders: BTreeSet<PathBuf>,
+    stamped: BTreeSet<PathBuf>,
 }
 
 impl Runtime {
@@ -68,8 +70,8 @@ impl Runtime {
         }
         let common = found.entries.len();
         found.add(&[LOCAL_PROGRAMS.into()])?;
-        let Findings { mut entries, certificates, whole, folders } = found;
-        let stamps: Vec<_> = folders.into_iter().map(|it| (it.clone(), stamp(&it))).collect();
+        let Findings { mut entries, certificates, whole, stamped } = found;
+        let stamps: Vec<_> = stamped.into_iter().map(|it| (it.clone(), stamp(&it))).collect();
         let settled = stamps.iter().filter_map(|(_, stamp)| *stamp).all(|(_, seconds, nanos)| {
             let changed =
                 SystemTime::UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanos as u32);
@@ -89,9 +91,8 @@ impl Runtime {
 
     /// Whether finding `lists` now would give the same.
     pub fn is_current(&self, lists: &ProfileLists) -> bool {
-        let unchanged = |stamps: &Vec<(PathBuf, Stamp)>| {
-            stamps.iter().all(|(folder, old)| stamp(folder) == *old)
-        };
+        let unchanged =
+            |stamps: &Vec<(PathBuf, Stamp)>| stamps.iter().all(|(path, old)| stamp(path) == *old);
         (std::ptr::eq(&*self.lists, lists) || self.lists.runtime == lists.runtime)
             && self.stamps.as_ref().is_some_and(unchanged)
     }
@@ -145,10 +146,10 @@ impl Findings {
         };
         if is_served(&path) {
             if path == Path::new(CERTIFICATES)
-                && let Some(folders) = public_folders(&path)
+                && let Some(held) = public_contents(&path)
             {
                 self.depend_on(&path);
-                self.folders.extend(folders);
+                self.stamped.extend(held);
                 self.certificates = Some(Entry::Host(source.whatever_its_age(), Role::Runtime));
             }
             self.whole.insert(path);
@@ -160,7 +161,7 @@ impl Findings {
 
     /// The kernel's own folders stay as they are.
     fn depend_on(&mut self, path: &Path) {
-        self.folders.extend(path.parent().filter(|it| !it.starts_with("/sys")).map(PathBuf::from));
+        self.stamped.extend(path.parent().filter(|it| !it.starts_with("/sys")).map(PathBuf::from));
     }
 }
 
@@ -168,23 +169,25 @@ fn is_served(path: &Path) -> bool {
     ROOTS.iter().any(|root| path.starts_with(root)) && path != Path::new(LIBRARY_CACHE)
 }
 
-/// The folders from `top` down, if any local user can read all that they hold.
-fn public_folders(top: &Path) -> Option<Vec<PathBuf>> {
+/// `top` and the files and folders in it, if they are few and any local user can read them all. A link has no mode.
+fn public_contents(top: &Path) -> Option<Vec<PathBuf>> {
     public_status(top).ok()?.filter(Metadata::is_dir)?;
-    let mut folders = vec![top.to_owned()];
+    let mut held = vec![top.to_owned()];
     let mut visit = |path: &Path, is_folder: bool| {
         let status = path.symlink_metadata()?;
-        if !is_public(&status) || !(is_folder || status.is_file() || status.is_symlink()) {
-            return Err(ErrorKind::PermissionDenied.into());
+        if !status.is_symlink() {
+            held.push(path.into());
+            if held.len() > MAX_STAMPED || !is_public(&status) || !(is_folder || status.is_file()) {
+                return Err(ErrorKind::Other.into());
+            }
         }
-        folders.extend(is_folder.then(|| path.to_owned()));
-        Ok(Next::Enter)
+        Ok(if is_folder { Next::Enter } else { Next::Pass })
     };
-    walk(top, &Progress::default(), &mut visit).ok().map(|()| folders)
+    walk(top, &Progress::default(), &mut visit).ok().map(|()| held)
 }
 
-fn stamp(folder: &Path) -> Stamp {
-    folder.metadata().ok().map(|found| (found.ino(), found.ctime(), found.ctime_nsec()))
+fn stamp(path: &Path) -> Stamp {
+    path.metadata().ok().map(|found| (found.ino(), found.ctime(), found.ctime_nsec()))
 }
 
 fn expand(pattern: &str) -> Result<Vec<PathBuf>, Error> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::host::trace;
-use super::pattern::holds_in_runtime;
+use super::kept::Pass;
 use super::runtime::{CERTIFICATES, Runtime};
 use super::surveyor::Surveyor;
 use crate::policy::network::{SSH_FOLDER, SSH_SOCKET};
@@ -84,15 +84,12 @@ impl Surveyor<'_> {
         }
     }
 
-    /// If a rule or a mount may name anything there, the tripwire serves the folder: what is mounted over one of the
-    /// host's files ends when the host replaces that file.
+    /// The tripwire serves the folder in a session, and if a rule or a mount names anything there. A mount of one of the
+    /// host's files, or over one, would not follow when the host replaced it.
     pub(super) fn mount_certificates(&mut self, runtime: &Runtime) {
         let path = Path::new(CERTIFICATES);
-        let may_match = |base: &PathBuf| {
-            holds_in_runtime(base) && (path.starts_with(base) || base.starts_with(path))
-        };
         if let Some(entry) = &runtime.certificates
-            && !self.glob_bases.iter().any(may_match)
+            && !self.kept.is_some_and(Pass::is_for_live_sandbox)
             && self.view.locate(path).node.is_none()
         {
             self.show_if_free(path, entry.clone());

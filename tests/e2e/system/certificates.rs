@@ -1,10 +1,12 @@
 //! `/etc/ssl/certs`, which takes a mount where that shows no more than the rule would.
 
-use super::{assert_hidden, assert_shown, change, on_system};
+use super::{assert_hidden, assert_shown, change, in_session, on_system};
 use crate::support::*;
 
 /// The folder, with nothing of this machine's in it.
-const PUBLIC: &str = "rm -rf ssl/certs; mkdir -p ssl/certs/java; echo root >ssl/certs/root.pem";
+const PUBLIC: &str = "
+    rm -rf ssl/certs; mkdir -p ssl/certs/java
+    echo root >ssl/certs/root.pem; echo store >ssl/certs/java/store";
 
 #[track_caller]
 fn is_mounted(supervisor: &Supervisor) -> bool {
@@ -37,9 +39,11 @@ fn what_is_not_public_among_the_certificates_is_hidden() {
         ("install -m 600 /dev/null ssl/certs/site.key", "site.key"),
         ("install -m 640 /dev/null ssl/certs/java/keys", "java/keys"),
         ("mkdir -m 711 ssl/certs/own; echo mine >ssl/certs/own/key", "own/key"),
+        ("chmod 600 ssl/certs/java/store", "java/store"),
         ("mkfifo ssl/certs/pipe", "pipe"),
     ] {
-        let supervisor = on_system(PUBLIC, "");
+        // What has only just changed is looked at again for each call anyway.
+        let supervisor = on_system(&format!("{PUBLIC}; sleep 0.1"), "");
         assert!(is_mounted(&supervisor));
         change(&supervisor, script);
         assert!(!is_mounted(&supervisor), "{script}");
@@ -60,4 +64,13 @@ fn a_denial_holds_among_the_certificates() {
         answer.assert_violation("filesystem.denied", "/etc/ssl/certs/root.pem");
         assert_eq!(answer.stdout(), "", "{rule}");
     }
+}
+
+#[test]
+fn a_session_sees_the_folder_that_replaces_the_certificates() {
+    let supervisor = on_system(PUBLIC, "lifetime: 'session'");
+    in_session(&supervisor, "cat /etc/ssl/certs/root.pem >/dev/shm/old").assert_clean();
+    change(&supervisor, "cd ssl; mkdir new; echo next >new/root.pem; rm -r certs; mv new certs");
+    let answer = in_session(&supervisor, "cat /dev/shm/old /etc/ssl/certs/root.pem");
+    assert_eq!(answer.assert_clean().stdout(), "root\nnext\n");
 }
