@@ -100,6 +100,7 @@ impl Plan {
             devices: Vec::new(),
             project: Default::default(),
             ssh_agent: false,
+            lifetime: crate::policy::sections::Lifetime::Call,
             login_shell: "/bin/sh".into(),
             writable: files.writable,
             read_only: files.read_only,

@@ -84,6 +84,7 @@ fn decide(delete: Delete, action: Action, path: &str, host: &Host) -> String {
         read_only: vec![],
         narrowed: vec![],
         ssh_agent: false,
+        lifetime: crate::policy::sections::Lifetime::Call,
         login_shell: "/bin/sh".into(),
         denied: vec![],
         denied_globs: vec![],

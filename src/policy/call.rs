@@ -11,7 +11,7 @@ use super::features::Features;
 use super::network::NetworkPlan;
 use super::plan::{Delete, GlobRule, Layer, OnViolation, PathRule, ProfileLists, Quotas};
 use super::project::ProjectFiles;
-use super::sections::System;
+use super::sections::{Lifetime, System};
 use crate::wire::{Tool, WorkspaceAccess};
 
 /// Where an administrator installs programs. [`System::Public`] shows it.
@@ -69,6 +69,7 @@ pub(crate) struct FilePlan {
     /// Where the tools of any agent can write. A symlink there is never followed into a grant.
     pub tool_writable: Arc<[PathBuf]>,
     pub system: System,
+    pub lifetime: Lifetime,
     /// What `~` stands for.
     pub home: Option<PathBuf>,
 }

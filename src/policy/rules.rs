@@ -172,6 +172,7 @@ impl Rules {
             lists: effective.lists.clone(),
             tool_writable: tool_writable.clone(),
             system: effective.features.system.value,
+            lifetime: effective.features.lifetime.value,
             home: anchors.home.map(Into::into),
         }
     }

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::host::trace;
-use super::kept::Pass;
 use super::runtime::{CERTIFICATES, Runtime};
 use super::surveyor::Surveyor;
 use crate::policy::network::{SSH_FOLDER, SSH_SOCKET};
 use crate::policy::plan::HOME;
+use crate::policy::sections::Lifetime;
 use crate::setup_error::{Error, Step};
 use crate::system::{HOSTS, NAME_SERVICES, RESOLVER, ROOTS};
 use crate::view::{Entry, Node, Role};
@@ -89,7 +89,7 @@ impl Surveyor<'_> {
     pub(super) fn mount_certificates(&mut self, runtime: &Runtime) {
         let path = Path::new(CERTIFICATES);
         if let Some(entry) = &runtime.certificates
-            && !self.kept.is_some_and(Pass::is_for_live_sandbox)
+            && self.files.lifetime == Lifetime::Call
             && self.view.locate(path).node.is_none()
         {
             self.show_if_free(path, entry.clone());

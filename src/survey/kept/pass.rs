@@ -58,10 +58,6 @@ impl<'a> Pass<'a> {
         Pass { store, tenant: (place.uid, place.owner.uid), mount_changes, progress, live }
     }
 
-    pub fn is_for_live_sandbox(&self) -> bool {
-        self.live.is_some()
-    }
-
     /// Notes that the survey depends on what is at `path`.
     pub fn note(&self, path: &Path) {
         self.record(|recalled| recalled.looks.add(path));
