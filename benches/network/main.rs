@@ -16,7 +16,8 @@ use nix::sched::{CloneFlags, unshare};
 
 fn main() -> Outcome<()> {
     match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
-        [mode, host] if mode == "plain" => plain::client(host),
+        [mode, host] if mode == "plain" => plain::client(host, 1),
+        [mode, host] if mode == "brief" => plain::client(host, measure::PARTS),
         [mode, host] if mode == "opened" => opened::client(host),
         arguments => {
             unshare(CloneFlags::CLONE_NEWNET)

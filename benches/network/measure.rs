@@ -9,6 +9,8 @@ pub type Outcome<T> = Result<T, Box<dyn Error>>;
 /// A debug build only shows that the benchmark runs.
 pub const SCALE: usize = if cfg!(debug_assertions) { 1 } else { 20 };
 const ROUNDS: usize = if cfg!(debug_assertions) { 1 } else { 5 };
+/// Beside another build, each round is split into this many. It has only one first connection, whose time varies much.
+pub const PARTS: usize = 10;
 
 /// A client, and what it is compared with.
 pub struct Comparison<'a> {
@@ -50,7 +52,7 @@ pub fn compare(folder: &Path, comparison: Comparison) -> Outcome<()> {
     let (mut sides, heading, rounds) = match baseline {
         Some(other) => {
             let theirs = sandboxed(&other.join("paddock"), "other-state");
-            ([theirs, ours], "Baseline | This build", 12 * ROUNDS)
+            ([theirs, ours], "Baseline | This build", 10 * ROUNDS * PARTS)
         }
         None => ([direct, ours], "Direct | In a sandbox", ROUNDS),
     };

@@ -22,7 +22,8 @@ const ROWS: [&str; 4] = [
 pub fn compare(baseline: Option<&Path>) -> Outcome<()> {
     let listener = TcpListener::bind("127.0.0.1:80")?;
     std::thread::spawn(move || serve(&listener));
-    let comparison = Comparison { mode: "plain", rows: &ROWS, top: "", network: "", baseline };
+    let mode = if baseline.is_some() { "brief" } else { "plain" };
+    let comparison = Comparison { mode, rows: &ROWS, top: "", network: "", baseline };
     measure::compare(tempfile::tempdir_in("/var/tmp")?.path(), comparison)
 }
 
@@ -41,16 +42,18 @@ fn serve(listener: &TcpListener) -> Result<(), Box<dyn Error + Send + Sync>> {
     Ok(())
 }
 
-pub fn client(host: &str) -> Outcome<()> {
+/// It does one in `parts` of a round's work.
+pub fn client(host: &str, parts: usize) -> Outcome<()> {
+    let (connections, download) = (CONNECTIONS / parts, DOWNLOAD / parts);
     let mut buffer = vec![0; BLOCK];
     let first = fetch(host, (host, 80), 1, &mut buffer)?;
     let address = (host, 80).to_socket_addrs()?.next().ok_or("no address")?;
     let by_address =
-        (0..CONNECTIONS).map(|_| fetch(host, address, 1, &mut buffer)).collect::<Result<_, _>>()?;
-    let by_name = (0..CONNECTIONS)
+        (0..connections).map(|_| fetch(host, address, 1, &mut buffer)).collect::<Result<_, _>>()?;
+    let by_name = (0..connections)
         .map(|_| fetch(host, (host, 80), 1, &mut buffer))
         .collect::<Result<_, _>>()?;
-    let rate = DOWNLOAD as f64 / fetch(host, address, DOWNLOAD, &mut buffer)? / 1e6;
+    let rate = download as f64 / fetch(host, address, download, &mut buffer)? / 1e6;
     println!("{first}\n{}\n{}\n{rate}", median(by_address), median(by_name));
     Ok(())
 }
