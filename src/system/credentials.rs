@@ -4,7 +4,7 @@ use std::path::Path;
 
 /// The names in `/etc` that are hidden whatever their bytes, backups like `passwd-` included. Some systems' packages
 /// ship the account files.
-const NEVER: [&str; 9] = [
+const NEVER: [&str; 10] = [
     "passwd",
     "group",
     "shadow",
@@ -14,6 +14,8 @@ const NEVER: [&str; 9] = [
     "paddock",
     "gitconfig",
     "ld.so.preload",
+    // glibc calls it obsolete, yet reads it in each program that sets its locale. Serving it would slow them all.
+    "locale.alias",
 ];
 
 /// Files and folders where credentials are commonly kept.

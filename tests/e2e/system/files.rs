@@ -281,3 +281,12 @@ fn a_denial_follows_the_hosts_symlinks_during_a_session() {
         answer.assert_violation("filesystem.denied", &format!("/etc/fonts/{file}"));
     }
 }
+
+#[test]
+fn the_locales_aliases_are_hidden_in_silence_unless_granted() {
+    let script = "echo german de_DE >locale.alias; ship locale.alias";
+    let line = "cat /etc/locale.alias 2>/dev/null; locale charmap";
+    assert_eq!(on_system(script, "").sh(line).assert_clean().stdout(), "UTF-8\n");
+    let granted = on_system(script, "filesystem: { readOnlyPaths: ['/etc/locale.alias'] }");
+    assert_eq!(granted.sh(line).assert_clean().stdout(), "german de_DE\nUTF-8\n");
+}
