@@ -21,15 +21,15 @@ impl DeniedNames {
 
     /// The layer of a glob that matches `path`, or a folder that it lies in.
     pub fn layer(&self, path: &Path) -> Option<&Layer> {
-        self.matching(path).next().map(|pattern| &pattern.rule.layer)
+        self.0.iter().find(|it| denies(it, path)).map(|pattern| &pattern.rule.layer)
     }
 
     /// Whether a glob denies `path`, which is one of the system's files.
     pub fn denies_in_runtime(&self, path: &Path) -> bool {
-        self.matching(path).any(|pattern| holds_in_runtime(&pattern.base))
+        self.0.iter().any(|it| holds_in_runtime(&it.base) && denies(it, path))
     }
+}
 
-    fn matching<'a>(&'a self, path: &Path) -> impl Iterator<Item = &'a Pattern> {
-        self.0.iter().filter(move |it| path.ancestors().any(|way| it.matches_as_spelt(way)))
-    }
+fn denies(pattern: &Pattern, path: &Path) -> bool {
+    path.ancestors().any(|way| pattern.matches_as_spelt(way))
 }
