@@ -188,6 +188,8 @@ fn a_sessions_processes_are_bounded_together() {
     let five = "sleep 100 & sleep 100 & sleep 100 & sleep 100 & sleep 100 &";
     session.sh(five).assert_clean();
     session.sh(five).assert_violation("resources.maxProcesses", "8");
+    // The shell's children may not have got as far as `exec`.
+    wait_until("they all sleep", || count(&supervisor, "sleep") >= 7);
     assert_eq!(count(&supervisor, "sleep"), 7);
     session.sh("kill -KILL -1");
     wait_until("they have died", || count(&supervisor, "sleep") == 0);
