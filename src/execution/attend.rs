@@ -74,7 +74,7 @@ impl Attendant<'_> {
             if ticks {
                 next_tick = now + TICK;
             }
-            let mut pauses = [self.check_clocks(now), None, None];
+            let mut pauses = [self.check_clocks(now), None, None, None];
             match (&mut self.session, &mut self.enforcer) {
                 (Some(session), Some(it)) => {
                     pauses[1] = session.keep(it, &mut self.runs, ticks, self.init)
@@ -83,6 +83,7 @@ impl Attendant<'_> {
                 _ => {}
             }
             pauses[2] = (!self.runs.is_empty()).then(|| next_tick - now);
+            pauses[3] = self.enforcer.as_ref().and_then(Enforcer::next_retry);
             let [tripwire, listener] =
                 self.enforcer.as_ref().map_or([None; 2], Enforcer::descriptors);
             let init = if init_talks { self.init.as_fd() } else { self.pidfd.as_fd() };

@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use rustix::event::PollFlags;
@@ -122,6 +122,11 @@ impl<'a> Enforcer<'a> {
         ]
     }
 
+    /// How soon to call [`Enforcer::serve`] even if none of them is ready.
+    pub fn next_retry(&self) -> Option<Duration> {
+        self.layers.tripwire.next_retry().filter(|_| self.tripwire_open)
+    }
+
     /// Acts on what the poll said of [`Enforcer::descriptors`].
     pub fn serve(
         &mut self,
@@ -129,7 +134,7 @@ impl<'a> Enforcer<'a> {
         runs: &mut [Run],
         init: &Channel,
     ) {
-        if !tripwire.is_empty() {
+        if !tripwire.is_empty() || self.next_retry().is_some_and(|left| left.is_zero()) {
             self.tripwire_open = self.layers.tripwire.serve().is_ok();
         }
         if !listener.contains(PollFlags::IN) {

@@ -16,7 +16,7 @@ use super::label::label;
 use super::occupants::Occupants;
 use super::state::CallState;
 use super::system_files::{self, BRIEFLY, SystemFiles};
-use super::thread::{blocked_call, hold, program_names};
+use super::thread::{BlockedCall, hold, program_names};
 use super::trash;
 use crate::decide::{Access, ListMatcher, git, refusal_by_place};
 use crate::denial::FileReason;
@@ -138,7 +138,7 @@ impl Skeleton {
     /// Reports the whole path that the thread asked for, of which `first` is the part that the kernel got to.
     fn report(&self, context: &Context, first: &Path) -> io::Result<()> {
         let Some(occupants) = self.state.get() else { return Ok(()) };
-        let call = context.may_wait().map(|()| blocked_call(context.pid))?;
+        let call = BlockedCall::behind(context)?.map(|call| call.trap);
         let tid = call.map_or(context.pid, |call| call.tid);
         let Ok(Some(state)) = &occupants.of(tid) else { return Ok(()) };
         let labelled = call.and_then(|call| label(state, call, first));

@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use super::calls::{FileCall, Name, decode};
 use super::fuse::{Answer, Attributes, Context};
 use super::inodes::{Inodes, Names, Served};
-use super::thread::{blocked_call, is_in_calling_file};
+use super::thread::BlockedCall;
 use crate::survey::DeniedNames;
 use crate::sync::lock;
 use crate::system::{Ids, Item, Surroundings, accounts};
@@ -68,10 +68,9 @@ impl SystemFiles {
     ) -> io::Result<Option<String>> {
         const AS_LIBC: i32 = libc::O_RDONLY | libc::O_CLOEXEC;
         let Some(text) = accounts(path, self.user(), shell) else { return Ok(None) };
-        context.may_wait()?;
-        let is_libc = blocked_call(context.pid).is_some_and(|trap| match decode(&trap) {
+        let is_libc = BlockedCall::behind(context)?.is_some_and(|call| match decode(&call.trap) {
             Some(FileCall::Open { name: Name::At { address, .. }, flags, .. }) => {
-                flags & !LARGE_FILE == AS_LIBC && is_in_calling_file(trap.tid, address)
+                flags & !LARGE_FILE == AS_LIBC && call.is_in_calling_file(address)
             }
             _ => false,
         });

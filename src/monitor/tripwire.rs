@@ -6,24 +6,33 @@
 use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 
-use super::fuse::{self, Packet, REQUEST_ROOM, Reply};
+use super::fuse::{self, Attempt, Packet, REQUEST_ROOM, Reply};
 use super::occupants::Occupants;
 use super::reader::Reader;
 use super::skeleton::Skeleton;
+use super::thread::is_runnable;
 use crate::decide::ListMatcher;
 use crate::survey::DeniedNames;
 use crate::sync::lock;
 use crate::system::Ids;
 use crate::view::View;
 
+/// How often, and for how long, a request is tried again while its thread waits for a core.
+const RETRY: Duration = Duration::from_millis(10);
+const MAX_POSTPONED: Duration = Duration::from_secs(10);
+
 /// One sandbox's FUSE connection. Dropping it ends every request that is waiting.
 pub struct Tripwire {
     connection: Arc<Connection>,
     reader: Option<Reader>,
     request: Vec<u8>,
+    /// Each with the time of its first attempt. Each blocks a thread of the tool.
+    postponed: Vec<(Vec<u8>, Instant)>,
+    last_retry: Instant,
 }
 
 struct Connection {
@@ -37,7 +46,8 @@ impl Tripwire {
         let (may_gain_covers, state, system) = Default::default();
         let skeleton = Skeleton { view, lists, may_gain_covers, state, system };
         let connection = Arc::new(Connection { device, skeleton });
-        Tripwire { connection, reader: None, request: vec![0; REQUEST_ROOM] }
+        let (request, last_retry) = (vec![0; REQUEST_ROOM], Instant::now());
+        Tripwire { connection, reader: None, request, postponed: Vec::new(), last_retry }
     }
 
     /// Says whom the tool runs as.
@@ -65,25 +75,52 @@ impl Tripwire {
         self.connection.skeleton.state.get_or_init(|| state);
     }
 
+    /// How soon to call [`Tripwire::serve`] even if its descriptor is not ready.
+    pub(crate) fn next_retry(&self) -> Option<Duration> {
+        self.postponed.first().map(|_| RETRY.saturating_sub(self.last_retry.elapsed()))
+    }
+
     /// Answers what is waiting, if anything is. An error means that the connection is over.
     pub fn serve(&mut self) -> io::Result<()> {
-        let connection = &self.connection;
+        if self.next_retry() == Some(Duration::ZERO) {
+            self.retry()?;
+        }
+        let (connection, postponed) = (&self.connection, &mut self.postponed);
+        let mut answer = |request: &[u8]| {
+            if !connection.answer(request, Attempt::Usual)? {
+                postponed.push((request.into(), Instant::now()));
+            }
+            Ok(())
+        };
         if let Some(reader) = &self.reader {
-            return reader.take()?.iter().try_for_each(|it| connection.answer(it, true).map(drop));
+            return reader.take()?.iter().try_for_each(|request| answer(request));
         }
         let Some(request) = connection.read(&mut self.request)? else { return Ok(()) };
         if fuse::opens_a_file(request) {
             let (shared, mut room) = (connection.clone(), vec![0; REQUEST_ROOM]);
             let serve = move || {
                 let Some(request) = shared.read(&mut room)? else { return Ok(None) };
-                Ok((!shared.answer(request, false)?).then(|| request.to_vec()))
+                Ok((!shared.answer(request, Attempt::WithoutWaiting)?).then(|| request.to_vec()))
             };
             match Reader::start(connection.clone(), serve) {
                 Ok(reader) => self.reader = Some(reader),
                 Err(error) => return fuse::failure(request, &error).map(|it| connection.send(&it)),
             }
         }
-        connection.answer(request, true).map(drop)
+        answer(request)
+    }
+
+    fn retry(&mut self) -> io::Result<()> {
+        for (request, since) in std::mem::take(&mut self.postponed) {
+            let is_answered = match since.elapsed() < MAX_POSTPONED {
+                true if is_runnable(fuse::asker(&request)?) => false,
+                true => self.connection.answer(&request, Attempt::Usual)?,
+                false => self.connection.answer(&request, Attempt::Last)?,
+            };
+            self.postponed.extend((!is_answered).then_some((request, since)));
+        }
+        self.last_retry = Instant::now();
+        Ok(())
     }
 }
 
@@ -95,9 +132,9 @@ impl Connection {
         }
     }
 
-    /// False if the answer takes a thread that `may_wait` on the tool.
-    fn answer(&self, request: &[u8], may_wait: bool) -> io::Result<bool> {
-        let reply = fuse::respond(&self.skeleton, request, may_wait)?;
+    /// False if it takes another attempt.
+    fn answer(&self, request: &[u8], attempt: Attempt) -> io::Result<bool> {
+        let reply = fuse::respond(&self.skeleton, request, attempt)?;
         if let Reply::Bytes(bytes) = &reply {
             self.send(bytes);
         }

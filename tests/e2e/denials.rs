@@ -55,6 +55,38 @@ fn the_result_has_the_published_shape() {
     assert_eq!(answer.stderr(), "cat: /etc/passwd: No such file or directory\n");
 }
 
+/// A signal wakes the thread while it waits for its answer, and its core is then busy for over 100 ms.
+#[test]
+fn a_thread_that_waits_long_for_a_core_has_its_whole_path_named() {
+    let allowed = rustix::thread::sched_getaffinity(None).unwrap();
+    let cores: Vec<_> =
+        (0..rustix::thread::CpuSet::MAX_CPU).filter(|&it| allowed.is_set(it)).collect();
+    let (ours, theirs) = (cores[0].to_string(), cores[cores.len() - 1]);
+    let scratch = Scratch::new();
+    let paths: Vec<_> = (0..4).map(|number| scratch.at(&format!("elsewhere/{number}"))).collect();
+    scratch.dir("elsewhere");
+    let supervisor = Supervisor::start_in(scratch, "{}", &["taskset", "-c", &ours]);
+    let answer = supervisor.sh(&format!(
+        "python3 - <<'END'
+import os, signal, time
+os.sched_setaffinity(0, [{theirs}])
+signal.signal(signal.SIGWINCH, lambda *_: None)
+looker, sender = os.getpid(), os.fork()
+if not sender:
+    signal.alarm(20)
+    while True: os.kill(looker, signal.SIGWINCH)
+os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+for path in {paths:?}:
+    until = time.thread_time() + 0.0005
+    while time.thread_time() < until: pass
+    os.path.exists(path)
+os.kill(sender, signal.SIGKILL)
+END"
+    ));
+    let named: Vec<_> = paths.iter().map(|path| ("filesystem.outside", path.as_str())).collect();
+    assert_eq!(answer.violations(), named);
+}
+
 #[test]
 fn paths_outside_the_view() {
     let outside = "filesystem.outside";

@@ -255,7 +255,8 @@ fn freeze(shared: &Shared, enforcer: &mut Enforcer) {
     shared.set_frozen(shared.state(), true);
     let (tripwire, began) = (&mut enforcer.layers.tripwire, Instant::now());
     while !shared.freezer.is_frozen() && began.elapsed() < FREEZING {
-        if wait_for([Some(tripwire.as_fd())], Some(Duration::from_micros(200))) == [true] {
+        let [is_ready] = wait_for([Some(tripwire.as_fd())], Some(Duration::from_micros(200)));
+        if is_ready || tripwire.next_retry().is_some() {
             tripwire.serve().ok();
         }
         shared.repeat_freeze();

@@ -5,5 +5,6 @@ mod request;
 
 pub use reply::{Answer, Attributes, DirEntry, FOREVER, Listing};
 pub use request::{
-    Context, FileSystem, Packet, REQUEST_ROOM, Reply, failure, opens_a_file, respond,
+    Attempt, Context, FileSystem, Packet, REQUEST_ROOM, Reply, asker, failure, opens_a_file,
+    respond,
 };

@@ -41,18 +41,33 @@ const READDIRPLUS: u32 = 44;
 pub struct Context {
     /// The thread's id, in the PID namespace of whoever mounted.
     pub pid: u32,
-    may_wait: bool,
+    attempt: Attempt,
+}
+
+/// How a request is being answered.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Attempt {
+    /// By a thread that cannot afford to wait on the asking process.
+    WithoutWaiting,
+    Usual,
+    /// It has been postponed for long enough.
+    Last,
 }
 
 impl Context {
     /// Comes before a look into the asking process. Its error makes the reply [`Reply::Later`].
     pub fn may_wait(&self) -> io::Result<()> {
-        if self.may_wait { Ok(()) } else { Err(io::Error::other(Later)) }
+        if self.attempt == Attempt::WithoutWaiting { Err(io::Error::other(Later)) } else { Ok(()) }
+    }
+
+    /// Its error makes the reply [`Reply::Later`], at any attempt but the last.
+    pub fn postpone(&self) -> io::Result<()> {
+        if self.attempt == Attempt::Last { Ok(()) } else { Err(io::Error::other(Later)) }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("another thread has to answer")]
+#[error("the request takes another attempt")]
 struct Later;
 
 /// A header and a body, to be sent in one write.
@@ -62,7 +77,7 @@ pub enum Reply {
     Bytes(Packet),
     /// The request takes none.
     None,
-    /// A thread that may wait on the asking process has to answer.
+    /// It takes another attempt, by a thread that may wait on the asking process.
     Later,
 }
 
@@ -84,14 +99,13 @@ pub trait FileSystem {
     ) -> io::Result<()>;
 }
 
-/// Answers `request`. `may_wait` is whether this thread can afford to wait on the asking process.
-pub fn respond(files: &impl FileSystem, request: &[u8], may_wait: bool) -> io::Result<Reply> {
+pub fn respond(files: &impl FileSystem, request: &[u8], attempt: Attempt) -> io::Result<Reply> {
     let (header, body) = request.split_at_checked(IN_HEADER).ok_or(Errno::EPROTO)?;
     let (opcode, inode) = (u32_at(header, 4)?, u64_at(header, 16)?);
     if matches!(opcode, FORGET | BATCH_FORGET | INTERRUPT) {
         return Ok(Reply::None);
     }
-    match perform(files, &Context { pid: u32_at(header, 32)?, may_wait }, opcode, inode, body) {
+    match perform(files, &Context { pid: asker(request)?, attempt }, opcode, inode, body) {
         Ok(fields) => reply(request, 0, fields.0).map(Reply::Bytes),
         Err(error) if error.get_ref().is_some_and(|it| it.is::<Later>()) => Ok(Reply::Later),
         Err(error) => failure(request, &error).map(Reply::Bytes),
@@ -101,6 +115,11 @@ pub fn respond(files: &impl FileSystem, request: &[u8], may_wait: bool) -> io::R
 /// The reply that fails `request`.
 pub fn failure(request: &[u8], error: &io::Error) -> io::Result<Packet> {
     reply(request, error.raw_os_error().unwrap_or(libc::EIO), Vec::new())
+}
+
+/// The [`Context::pid`] of `request`.
+pub fn asker(request: &[u8]) -> Result<u32, Errno> {
+    u32_at(request, 32)
 }
 
 pub fn opens_a_file(request: &[u8]) -> bool {

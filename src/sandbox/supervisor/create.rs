@@ -133,9 +133,12 @@ pub(crate) fn create<T>(
 /// Serves the lookups of init or of the mounter, until it has something to say on `channel`.
 pub(crate) fn await_message(channel: &Channel, tripwire: &mut Tripwire) -> Result<(), Error> {
     loop {
-        match wait_for([Some(channel.as_fd()), Some(tripwire.as_fd())], Some(INIT_TIME)) {
+        let retry = tripwire.next_retry();
+        match wait_for([Some(channel.as_fd()), Some(tripwire.as_fd())], retry.or(Some(INIT_TIME))) {
             [true, _] => return Ok(()),
-            [_, true] => tripwire.serve().step("serve the tripwire")?,
+            [_, is_ready] if is_ready || retry.is_some() => {
+                tripwire.serve().step("serve the tripwire")?
+            }
             _ => {
                 return Err("it hangs")
                     .step_or("build the sandbox", "check the granted file systems");
