@@ -28,16 +28,7 @@ const EXIT_STATUS: &str = "Exit status: the command's own (128+N for signal N, 1
 enum Action {
     /// Run a command in a sandbox
     #[command(after_help = EXIT_STATUS)]
-    Run {
-        /// The program and its arguments, run without a shell
-        #[arg(trailing_var_arg = true, required_unless_present = "request_fd")]
-        command: Vec<String>,
-        /// Start it as a job of the session, and print the job's ID
-        #[arg(long)]
-        background: bool,
-        #[command(flatten)]
-        options: CallOptions,
-    },
+    Run(Run),
     /// Call one tool and print the tool-result line
     #[command(after_help = EXIT_STATUS)]
     Call {
@@ -89,6 +80,18 @@ enum Action {
     Deny(Answer),
 }
 
+#[derive(Parser)]
+struct Run {
+    /// The program and its arguments, run without a shell
+    #[arg(trailing_var_arg = true, required_unless_present = "request_fd")]
+    command: Vec<String>,
+    /// Start it as a job of the session, and print the job's ID
+    #[arg(long)]
+    background: bool,
+    #[command(flatten)]
+    options: CallOptions,
+}
+
 #[derive(Args)]
 struct ServiceOptions {
     /// The supervisor's socket [default: $PADDOCK_SOCKET, else /run/paddock/paddock.sock]
@@ -117,8 +120,8 @@ pub fn command() -> clap::Command {
 
 /// The whole program, from its arguments to its exit status.
 pub fn main(arguments: Vec<OsString>) -> u8 {
-    match Cli::try_parse_from(arguments) {
-        Ok(cli) => perform(cli.action).unwrap_or_else(|error| {
+    match parse(&arguments) {
+        Ok(action) => perform(action).unwrap_or_else(|error| {
             report::complain("paddock", &error);
             REFUSED
         }),
@@ -134,6 +137,16 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
             if usage.use_stderr() || printed.is_err() { REFUSED } else { 0 }
         }
     }
+}
+
+/// `run` is tried alone first, which spares each call the definitions of the other commands.
+fn parse(arguments: &[OsString]) -> Result<Action, clap::Error> {
+    if arguments.get(1).is_some_and(|word| word == "run")
+        && let Ok(run) = Run::try_parse_from(&arguments[1..])
+    {
+        return Ok(Action::Run(run));
+    }
+    Cli::try_parse_from(arguments).map(|cli| cli.action)
 }
 
 /// The unknown command, if `paddockd` has it.
@@ -155,10 +168,8 @@ fn perform(action: Action) -> Result<u8, Error> {
         unanswered: false,
     };
     let (service, request) = match action {
-        Action::Run { options, command, background: true } => {
-            return jobs::start(&options, command);
-        }
-        Action::Run { options, command, .. } => return run(&options, command),
+        Action::Run(it) if it.background => return jobs::start(&it.options, it.command),
+        Action::Run(it) => return run(&it.options, it.command),
         Action::Call { options, tool, args_json } => return call(&options, &tool, args_json),
         Action::History(it) => return it.run(),
         Action::Diff(it) => return it.run(),

@@ -11,7 +11,8 @@ use super::Error;
 use crate::sync::lock;
 use crate::wire::{MAX_LINE, Reply, Request, ToolCall, ToolResult};
 
-const READ_BUFFER: usize = 256 << 10;
+/// The C library would map a buffer of 128 KB apart, and unmap it again.
+const READ_BUFFER: usize = 96 << 10;
 
 /// A connection. Dropping both halves kills the calls made on it.
 pub struct Connection {

@@ -189,14 +189,16 @@ impl CallOptions {
     }
 
     fn requested(&self, tool: &str) -> Result<ToolCall, Error> {
-        let mut fields = match self.request_fd {
-            Some(fd) => read_object(fd, &format!("the request on descriptor {fd}"))?,
-            None => Map::new(),
+        let tool_call_id = format!("paddock-{}", std::process::id());
+        let Some(fd) = self.request_fd else {
+            let tool = tool.into();
+            return Ok(ToolCall { tool_call_id, tool, approvals: true, ..ToolCall::default() });
         };
+        let mut fields = read_object(fd, &format!("the request on descriptor {fd}"))?;
         if fields.entry("tool").or_insert(tool.into()) != tool {
             return Err(Error::Invalid(format!("the request names another tool than {tool}")));
         }
-        fields.entry("toolCallId").or_insert(format!("paddock-{}", std::process::id()).into());
+        fields.entry("toolCallId").or_insert(tool_call_id.into());
         fields.entry("approvals").or_insert(true.into());
         serde_json::from_value(fields.into())
             .map_err(|error| Error::Invalid(format!("the request is not a call: {error}")))
