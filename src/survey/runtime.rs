@@ -1,7 +1,6 @@
 //! The host files that every program needs, found once and kept while their folders are unchanged.
 
 use std::collections::BTreeSet;
-use std::fs::Metadata;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -26,9 +25,9 @@ const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 /// Every program maps it, so it is worth a mount.
 const LIBRARY_CACHE: &str = "/etc/ld.so.cache";
-/// A TLS library reads a large bundle there, or follows hundreds of links.
-pub(super) const CERTIFICATES: &str = "/etc/ssl/certs";
-/// The most files and folders that it may hold to be mounted. Each call looks whether one has changed.
+/// What nearly every program that speaks TLS reads: its settings, and a large bundle or hundreds of links.
+const TLS_FILES: [&str; 2] = ["/etc/ssl/openssl.cnf", "/etc/ssl/certs"];
+/// The most files and folders that one of them may hold to be mounted. Each call looks whether one has changed.
 const MAX_STAMPED: usize = 16;
 
 type Stamp = Option<(u64, i64, i64)>;
@@ -39,8 +38,8 @@ pub(crate) struct Runtime {
     /// What takes a mount or a link. The tripwire serves the rest.
     entries: Vec<(PathBuf, Entry)>,
     local_entries: Vec<(PathBuf, Entry)>,
-    /// A mount of [`CERTIFICATES`], if it shows no more than the tripwire would.
-    pub(super) certificates: Option<Entry>,
+    /// Those of [`TLS_FILES`] of which a mount shows no more than the tripwire would.
+    pub(super) tls_files: Vec<(PathBuf, Entry)>,
     packaged: Arc<SystemFiles>,
     local: Arc<SystemFiles>,
     pub(super) unified_cgroups: bool,
@@ -52,7 +51,7 @@ pub(crate) struct Runtime {
 #[derive(Default)]
 struct Findings {
     entries: Vec<(PathBuf, Entry)>,
-    certificates: Option<Entry>,
+    tls_files: Vec<(PathBuf, Entry)>,
     whole: BTreeSet<PathBuf>,
     stamped: BTreeSet<PathBuf>,
 }
@@ -70,7 +69,7 @@ impl Runtime {
         }
         let common = found.entries.len();
         found.add(&[LOCAL_PROGRAMS.into()])?;
-        let Findings { mut entries, certificates, whole, stamped } = found;
+        let Findings { mut entries, tls_files, whole, stamped } = found;
         let stamps: Vec<_> = stamped.into_iter().map(|it| (it.clone(), stamp(&it))).collect();
         let settled = stamps.iter().filter_map(|(_, stamp)| *stamp).all(|(_, seconds, nanos)| {
             let changed =
@@ -81,7 +80,7 @@ impl Runtime {
             lists: lists.clone(),
             local_entries: entries.split_off(common),
             entries,
-            certificates,
+            tls_files,
             packaged: Arc::new(SystemFiles { whole: whole.clone(), local: false }),
             local: Arc::new(SystemFiles { whole, local: true }),
             unified_cgroups: is_cgroup2_unified_mode(),
@@ -145,12 +144,13 @@ impl Findings {
             matches!(entry, Entry::Host(..)) && path.starts_with(shown)
         };
         if is_served(&path) {
-            if path == Path::new(CERTIFICATES)
+            if TLS_FILES.iter().any(|it| path == Path::new(it))
                 && let Some(held) = public_contents(&path)
             {
                 self.depend_on(&path);
                 self.stamped.extend(held);
-                self.certificates = Some(Entry::Host(source.whatever_its_age(), Role::Runtime));
+                self.tls_files
+                    .push((path.clone(), Entry::Host(source.whatever_its_age(), Role::Runtime)));
             }
             self.whole.insert(path);
         } else if !self.entries.iter().any(holds) {
@@ -171,8 +171,10 @@ fn is_served(path: &Path) -> bool {
 
 /// `top` and the files and folders in it, if they are few and any local user can read them all. A link has no mode.
 fn public_contents(top: &Path) -> Option<Vec<PathBuf>> {
-    public_status(top).ok()?.filter(Metadata::is_dir)?;
-    let mut held = vec![top.to_owned()];
+    let (status, mut held) = (public_status(top).ok()??, vec![top.to_owned()]);
+    if !status.is_dir() {
+        return status.is_file().then_some(held);
+    }
     let mut visit = |path: &Path, is_folder: bool| {
         let status = path.symlink_metadata()?;
         if !status.is_symlink() {

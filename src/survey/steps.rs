@@ -48,7 +48,7 @@ pub(super) fn survey_with(
     surveyor.check_file_systems()?;
     surveyor.protect();
     surveyor.show_mounts()?;
-    surveyor.mount_certificates(runtime);
+    surveyor.mount_tls_files(runtime);
     surveyor.bridge_private_folders();
     surveyor.allow_only_deletes()?;
     surveyor.warnings.append(&mut surveyor.gaps);

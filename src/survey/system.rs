@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::host::trace;
-use super::runtime::{CERTIFICATES, Runtime};
+use super::runtime::Runtime;
 use super::surveyor::Surveyor;
 use crate::policy::network::{SSH_FOLDER, SSH_SOCKET};
 use crate::policy::plan::HOME;
@@ -84,15 +84,13 @@ impl Surveyor<'_> {
         }
     }
 
-    /// The tripwire serves the folder in a session, and if a rule or a mount names anything there. A mount of one of the
+    /// The tripwire serves them in a session, and if a rule or a mount names anything there. A mount of one of the
     /// host's files, or over one, would not follow when the host replaced it.
-    pub(super) fn mount_certificates(&mut self, runtime: &Runtime) {
-        let path = Path::new(CERTIFICATES);
-        if let Some(entry) = &runtime.certificates
-            && self.files.lifetime == Lifetime::Call
-            && self.view.locate(path).node.is_none()
-        {
-            self.show_if_free(path, entry.clone());
+    pub(super) fn mount_tls_files(&mut self, runtime: &Runtime) {
+        for (path, entry) in &runtime.tls_files {
+            if self.files.lifetime == Lifetime::Call && self.view.locate(path).node.is_none() {
+                self.show_if_free(path, entry.clone());
+            }
         }
     }
 

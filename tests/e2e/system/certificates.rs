@@ -1,4 +1,4 @@
-//! `/etc/ssl/certs`, which takes a mount where that shows no more than the rule would.
+//! `/etc/ssl/certs` and `openssl.cnf`, which take a mount where that shows no more than the rule would.
 
 use super::{assert_hidden, assert_shown, change, in_session, on_system};
 use crate::support::*;
@@ -73,4 +73,34 @@ fn a_session_sees_the_folder_that_replaces_the_certificates() {
     change(&supervisor, "cd ssl; mkdir new; echo next >new/root.pem; rm -r certs; mv new certs");
     let answer = in_session(&supervisor, "cat /dev/shm/old /etc/ssl/certs/root.pem");
     assert_eq!(answer.assert_clean().stdout(), "root\nnext\n");
+}
+
+#[test]
+fn openssls_settings_are_mounted_while_they_are_public_and_not_denied() {
+    const SETTINGS: &str = "/etc/ssl/openssl.cnf";
+    let (first, replace) =
+        ("echo first >ssl/openssl.cnf; sleep 0.1", "cd ssl; echo next >new; mv new openssl.cnf");
+    let supervisor = on_system(first, "");
+    assert!(supervisor.sh("cat /proc/self/mounts").stdout().contains(SETTINGS));
+    assert_shown(&supervisor, &[("ssl/openssl.cnf", "first\n")]);
+    supervisor.sh(&format!("echo >>{SETTINGS}")).assert_violation("filesystem.readOnly", SETTINGS);
+    change(&supervisor, &format!("{replace}; sleep 0.1"));
+    assert_shown(&supervisor, &[("ssl/openssl.cnf", "next\n")]);
+    for script in ["chmod 600 ssl/openssl.cnf", "rm ssl/openssl.cnf; mkfifo ssl/openssl.cnf"] {
+        change(&supervisor, script);
+        assert_hidden(&supervisor, &["ssl/openssl.cnf"]);
+    }
+
+    for rule in ["/etc/ssl", SETTINGS, "/etc/**/*.cnf"] {
+        let supervisor = on_system(first, &format!("filesystem: {{ deniedPaths: ['{rule}'] }}"));
+        let answer = supervisor.sh(&format!("cat {SETTINGS}"));
+        answer.assert_violation("filesystem.denied", SETTINGS);
+        assert_eq!(answer.stdout(), "", "{rule}");
+    }
+
+    let supervisor = on_system(first, "lifetime: 'session'");
+    in_session(&supervisor, &format!("cat {SETTINGS} >/dev/shm/old")).assert_clean();
+    change(&supervisor, replace);
+    let answer = in_session(&supervisor, &format!("cat /dev/shm/old {SETTINGS}"));
+    assert_eq!(answer.assert_clean().stdout(), "first\nnext\n");
 }
