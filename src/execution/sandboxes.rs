@@ -121,8 +121,9 @@ impl Sandboxes {
         self.pool.take(spec)?.built().await
     }
 
-    /// [`Sandboxes::create`] and [`Sandbox::exec`]. A spare, or the spawner, may have died a moment ago. The command
-    /// has not started then, so another sandbox is built.
+    /// [`Sandboxes::create`] and [`Sandbox::exec`]. A spare, or the spawner, may have died a moment ago, or the
+    /// host replaced a TLS file, which then cannot be mounted. The command has not started, so another sandbox is
+    /// built, which serves those files.
     pub(crate) async fn create_and_exec(
         &self,
         spec: &Arc<Spec>,
@@ -131,7 +132,11 @@ impl Sandboxes {
         let exec = |mut sandbox: Sandbox| sandbox.exec(command).map(|running| (sandbox, running));
         let started = async {
             match self.create(spec).await.and_then(exec) {
-                Err(_) => self.pool.build(spec, None)?.built().await.and_then(exec),
+                Err(_) => {
+                    let view = spec.view.serving_system_files().into();
+                    let spec = Spec { view, ..(**spec).clone() }.into();
+                    self.pool.build(&spec, None)?.built().await.and_then(exec)
+                }
                 started => started,
             }
         };

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::node::{Entry, Node, NodeId, ROOT, Spot};
+use super::node::{Entry, Node, NodeId, ROOT, Role, Spot};
 use super::spelling::{fold, names};
 use crate::policy::plan::Layer;
 use crate::system::{Item, SystemFiles};
@@ -150,6 +150,18 @@ impl View {
         for (path, entry) in kept {
             self.show(&path, entry);
         }
+    }
+
+    /// The same view, with the tripwire serving those of the system's files that took a mount only for speed.
+    pub(crate) fn serving_system_files(&self) -> View {
+        let mut view = self.clone();
+        for node in &mut view.nodes {
+            let can_serve = self.system().is_some_and(|it| it.files.whole.contains(&node.path));
+            if can_serve && matches!(node.entry, Some(Entry::Host(_, Role::Runtime))) {
+                (node.shown, node.entry) = (false, None);
+            }
+        }
+        view
     }
 
     /// Whether a writable grant lies beneath a node.

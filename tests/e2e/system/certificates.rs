@@ -104,3 +104,20 @@ fn openssls_settings_are_mounted_while_they_are_public_and_not_denied() {
     let answer = in_session(&supervisor, &format!("cat /dev/shm/old {SETTINGS}"));
     assert_eq!(answer.assert_clean().stdout(), "first\nnext\n");
 }
+
+/// The kernel mounts no file that has been unlinked, as one is that the host replaces after the survey.
+#[test]
+fn a_call_starts_while_the_host_replaces_openssls_settings() {
+    let supervisor = on_system("echo same >ssl/openssl.cnf", "");
+    let done = supervisor.scratch.at("done");
+    let replace = format!(
+        "cd ssl; for _ in $(seq 5000); do [ -e {done} ] && break; echo same >new; mv new openssl.cnf; done"
+    );
+    let answers: Vec<_> = std::thread::scope(|scope| {
+        scope.spawn(|| change(&supervisor, &replace));
+        let answers = (0..20).map(|_| supervisor.sh("stat -c %s /etc/ssl/openssl.cnf")).collect();
+        supervisor.scratch.write("done", "");
+        answers
+    });
+    answers.iter().for_each(|answer| assert_eq!(answer.assert_clean().stdout(), "5\n"));
+}
