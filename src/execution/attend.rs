@@ -85,7 +85,7 @@ impl Attendant<'_> {
             pauses[2] = (!self.runs.is_empty()).then(|| next_tick - now);
             pauses[3] = self.enforcer.as_ref().and_then(Enforcer::next_retry);
             let [tripwire, listener] =
-                self.enforcer.as_ref().map_or([None; 2], Enforcer::descriptors);
+                self.enforcer.as_ref().map_or([None; 2], |it| it.descriptors(&self.runs));
             let init = if init_talks { self.init.as_fd() } else { self.pidfd.as_fd() };
             let starter = self.session.as_ref().and_then(Keeper::starter);
             let fds = [Some(self.requests.as_fd()), Some(init), tripwire, listener, starter];

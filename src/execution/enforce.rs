@@ -114,8 +114,8 @@ impl<'a> Enforcer<'a> {
     }
 
     /// The tripwire and the listener, if they are to be polled.
-    pub fn descriptors(&self) -> [Option<BorrowedFd<'_>>; 2] {
-        let listens = self.listener_open && self.emulating.is_none();
+    pub fn descriptors(&self, runs: &[Run]) -> [Option<BorrowedFd<'_>>; 2] {
+        let listens = self.listener_open && self.emulating.is_none() && !self.may_yet_kill(runs);
         [
             self.tripwire_open.then(|| self.layers.tripwire.as_fd()),
             listens.then(|| self.layers.listener.as_fd()),
@@ -125,6 +125,11 @@ impl<'a> Enforcer<'a> {
     /// How soon to call [`Enforcer::serve`] even if none of them is ready.
     pub fn next_retry(&self) -> Option<Duration> {
         self.layers.tripwire.next_retry().filter(|_| self.tripwire_open)
+    }
+
+    /// Whether a postponed request could turn out to end a command, which must change nothing meanwhile.
+    fn may_yet_kill(&self, runs: &[Run]) -> bool {
+        self.next_retry().is_some() && runs.iter().any(|run| run.command.denials.kills_at_first())
     }
 
     /// Acts on what the poll said of [`Enforcer::descriptors`].
@@ -137,7 +142,7 @@ impl<'a> Enforcer<'a> {
         if !tripwire.is_empty() || self.next_retry().is_some_and(|left| left.is_zero()) {
             self.tripwire_open = self.layers.tripwire.serve().is_ok();
         }
-        if !listener.contains(PollFlags::IN) {
+        if !listener.contains(PollFlags::IN) || self.may_yet_kill(runs) {
             if listener.contains(PollFlags::HUP) {
                 self.listener_open = false;
                 // The last process is on its way out, and init reports only once that is over.

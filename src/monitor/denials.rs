@@ -85,6 +85,10 @@ impl Denials {
         }
     }
 
+    pub(crate) fn kills_at_first(&self) -> bool {
+        self.kill_at_first
+    }
+
     /// Whether [`Denials::kill`] was called.
     pub fn is_stopped(&self) -> bool {
         self.state().stopped

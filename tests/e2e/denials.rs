@@ -55,36 +55,57 @@ fn the_result_has_the_published_shape() {
     assert_eq!(answer.stderr(), "cat: /etc/passwd: No such file or directory\n");
 }
 
-/// A signal wakes the thread while it waits for its answer, and its core is then busy for over 100 ms.
-#[test]
-fn a_thread_that_waits_long_for_a_core_has_its_whole_path_named() {
+/// Looks at four hidden paths, and each time waits over 100 ms for a core: a signal wakes the thread before its answer,
+/// and the sender keeps the core. The sender runs `then` 100 ms after the first look.
+fn look_without_a_core(keys: &str, then: &str) -> (Supervisor, Answer) {
     let allowed = rustix::thread::sched_getaffinity(None).unwrap();
     let cores: Vec<_> =
         (0..rustix::thread::CpuSet::MAX_CPU).filter(|&it| allowed.is_set(it)).collect();
     let (ours, theirs) = (cores[0].to_string(), cores[cores.len() - 1]);
     let scratch = Scratch::new();
-    let paths: Vec<_> = (0..4).map(|number| scratch.at(&format!("elsewhere/{number}"))).collect();
     scratch.dir("elsewhere");
-    let supervisor = Supervisor::start_in(scratch, "{}", &["taskset", "-c", &ours]);
+    let policy = format!("{{ security: {{ sandbox: {{ {keys} }} }} }}");
+    let supervisor = Supervisor::start_in(scratch, &policy, &["taskset", "-c", &ours]);
     let answer = supervisor.sh(&format!(
-        "python3 - <<'END'
+        "python3 -S - <<'END'
 import os, signal, time
+def spin(clock, seconds):
+    until = clock() + seconds
+    while clock() < until: pass
 os.sched_setaffinity(0, [{theirs}])
 signal.signal(signal.SIGWINCH, lambda *_: None)
-looker, sender = os.getpid(), os.fork()
+status = os.open('/proc/self/status', os.O_RDONLY)
+def sleeps(): return os.pread(status, 8192, 0).split(b'voluntary_ctxt_switches:')[1].split()[0]
+looker, before, sender = os.getpid(), sleeps(), os.fork()
 if not sender:
     signal.alarm(20)
+    while sleeps() == before:
+        for _ in range(1000): os.kill(looker, signal.SIGWINCH)
+    spin(time.monotonic, 0.1)
+    {then}
     while True: os.kill(looker, signal.SIGWINCH)
 os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-for path in {paths:?}:
-    until = time.thread_time() + 0.0005
-    while time.thread_time() < until: pass
-    os.path.exists(path)
+for number in range(4):
+    spin(time.thread_time, 0.0005)
+    os.path.exists(f'../elsewhere/{{number}}')
 os.kill(sender, signal.SIGKILL)
 END"
     ));
-    let named: Vec<_> = paths.iter().map(|path| ("filesystem.outside", path.as_str())).collect();
-    assert_eq!(answer.violations(), named);
+    (supervisor, answer)
+}
+
+#[test]
+fn a_thread_that_waits_long_for_a_core_has_its_whole_path_named() {
+    let (supervisor, answer) = look_without_a_core("", "pass");
+    let paths = [0, 1, 2, 3].map(|number| supervisor.scratch.at(&format!("elsewhere/{number}")));
+    assert_eq!(answer.violations(), paths.each_ref().map(|path| ("filesystem.outside", &**path)));
+}
+
+#[test]
+fn under_kill_no_file_is_made_while_such_a_thread_waits() {
+    let (supervisor, answer) = look_without_a_core("onViolation: 'kill'", "open('ran', 'w')");
+    answer.assert_violation("filesystem.outside", &supervisor.scratch.at("elsewhere/0"));
+    assert_eq!(supervisor.scratch.read("workspace/ran"), None);
 }
 
 #[test]
